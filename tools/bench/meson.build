@@ -1,0 +1,1 @@
+bench_command = declare_dependency()

@@ -1,0 +1,1 @@
+tools_common = declare_dependency()

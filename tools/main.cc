@@ -1,0 +1,22 @@
+// The braid command. Exit status: 0 success, 1 a failed run, 2 a wrong command line.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+int main(int argc, char** argv) {
+  try {
+    CLI::App app{"Braid: a network plugin for NCCL", "braid"};
+    app.set_version_flag("--version", "braid " BRAID_VERSION);
+    app.require_subcommand(1);
+
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app.exit(error) == 0 ? 0 : 2;
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "braid: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,11 @@
+cli11 = dependency('CLI11', include_type: 'system')
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+elfutils = [dependency('libelf'), dependency('libdw')]
+
+subdir('common')
+subdir('try')
+subdir('bench')
+
+braid_sources = files('main.cc')
+braid_dependencies = [cli11, fmt, try_command, bench_command]
