@@ -1,1 +1,15 @@
-tools_common = declare_dependency()
+tools_common = declare_dependency(
+  link_with: static_library(
+    'tools_common',
+    'byte_size.cc',
+    'elf_file.cc',
+    'locate.cc',
+    'nccl_library.cc',
+    'plugin_log.cc',
+    cpp_args: '-DBRAID_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
+    include_directories: root,
+    dependencies: [fmt, elfutils, dl],
+  ),
+  include_directories: root,
+  dependencies: [fmt, elfutils, dl],
+)
