@@ -1,1 +1,36 @@
-bench_command = declare_dependency()
+bench_dependencies = [tools_common, fmt, threads]
+
+# The timed part, and what it rests on.
+bench_core = static_library(
+  'bench_core',
+  'braid_table.cc',
+  'case.cc',
+  'net.cc',
+  'payload.cc',
+  'proxy.cc',
+  'rank.cc',
+  'statistics.cc',
+  'stock_table.cc',
+  'stream.cc',
+  'workloads.cc',
+  dependencies: bench_dependencies,
+)
+
+# Optimising CLI11 and json would multiply the build time and speed up nothing that is measured.
+bench_control = static_library(
+  'bench_control',
+  'channel.cc',
+  'command.cc',
+  'host.cc',
+  'messages.cc',
+  'plan.cc',
+  'rank_process.cc',
+  'rendezvous.cc',
+  'report_json.cc',
+  'report_table.cc',
+  'session.cc',
+  dependencies: [bench_dependencies, cli11, json],
+  override_options: ['optimization=0', 'debug=false'],
+)
+
+bench_command = declare_dependency(link_with: [bench_control, bench_core], dependencies: bench_dependencies)

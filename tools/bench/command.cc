@@ -1,0 +1,174 @@
+#include "tools/bench/command.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/bench/rendezvous.h"
+#include "tools/bench/session.h"
+#include "tools/common/locate.h"
+
+namespace braid::bench {
+namespace {
+
+constexpr int kMostRounds = 1000;
+constexpr int kHighestDevice = 127;
+constexpr double kLongestWait = 86400;
+constexpr const char* kLeadersGroup = "The run (not with --listen)";
+
+struct Options {
+  Plan plan;
+  HostSettings settings{.devices = {0}, .timeoutSeconds = 30};
+  std::vector<std::string> caseNames;
+  std::string stock = "socket";
+  bool noStock = false;
+  bool json = false;
+  bool list = false;
+  std::optional<Endpoint> listen;
+  std::optional<Endpoint> connect;
+  double waitSeconds = 600;
+
+  bool isLocal() const { return !listen && !connect; }
+};
+
+template <class Parse>
+auto asUsage(const std::string& option, Parse parse) {
+  try {
+    return parse();
+  } catch (const std::invalid_argument& error) {
+    throw CLI::ValidationError(option, error.what());
+  }
+}
+
+// Unlike CLI::Range, this refuses "nan".
+CLI::Validator secondsUpTo(double most) {
+  const auto check = [most](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    const bool isValid = seconds >= kLeastSeconds && seconds <= most;
+    return isValid ? std::string() : fmt::format("give seconds from {} to {}", kLeastSeconds, most);
+  };
+  return {check, ""};
+}
+
+CLI::Option* addEndpoint(CLI::App& command, const std::string& name, std::optional<Endpoint>& endpoint,
+                         const std::string& help) {
+  const auto keep = [name, &endpoint](const std::string& text) {
+    endpoint = asUsage(name, [&] { return parseEndpoint(text); });
+  };
+  return command.add_option_function<std::string>(name, keep, help);
+}
+
+void declareOptions(CLI::App& command, Options& options) {
+  Plan& plan = options.plan;
+  HostSettings& settings = options.settings;
+  CLI::Option* const leadersOptions[] = {
+      command
+          .add_option("--case", options.caseNames,
+                      "KIND[-SIZE][-xCONNECTIONS][-idleCONNECTIONS], or a kind alone for its standard cases")
+          ->delimiter(',')
+          ->type_name("CASE,..."),
+      command.add_flag("--list", options.list, "Print the names of the cases and stop"),
+      command.add_option("--rounds", plan.rounds, "Paired runs of each case")
+          ->check(CLI::Range(1, kMostRounds).description(""))
+          ->capture_default_str(),
+      command.add_option("--seconds", plan.seconds, "Length of each timed part")
+          ->check(secondsUpTo(kMostSeconds))
+          ->capture_default_str(),
+      command.add_flag("--yield", plan.yield, "Yield the CPU after an idle sweep, as NCCL does"),
+      command.add_flag("--json", options.json, "Print JSON with every sample instead of a table"),
+      command.add_option("--stock", options.stock, "Stock NCCL's transport")
+          ->check(CLI::IsMember({"socket", "ib"}))
+          ->capture_default_str(),
+  };
+  for (CLI::Option* option : leadersOptions) option->group(kLeadersGroup);
+
+  command.add_option("--nccl", settings.nccl, "Stock libnccl, or its folder")->type_name("PATH");
+  command.add_flag("--no-stock", options.noStock, "Measure Braid alone; needs no NCCL")
+      ->excludes("--stock", "--nccl");
+  command.add_option("--plugin", settings.plugin, "Braid's library, or its folder")->type_name("PATH");
+  command.add_option("--device", settings.devices, "Net device (default 0), or one for each local rank")
+      ->delimiter(',')
+      ->check(CLI::Range(0, kHighestDevice).description(""))
+      ->type_name("N[,N]");
+  command.add_option("--timeout", settings.timeoutSeconds, "Seconds allowed for a stalled trial or peer")
+      ->check(secondsUpTo(kLongestWait))
+      ->capture_default_str();
+
+  CLI::Option* listen = addEndpoint(command, "--listen", options.listen, "Serve one run for another host");
+  listen->type_name("[ADDR:]PORT");
+  command.add_option("--wait", options.waitSeconds, "Seconds to listen for the other host")
+      ->check(secondsUpTo(kLongestWait))
+      ->needs(listen)
+      ->capture_default_str();
+  addEndpoint(command, "--connect", options.connect, "Run against a host that listens")
+      ->type_name("HOST:PORT")
+      ->excludes(listen);
+}
+
+void checkUsage(const CLI::App& command, const Options& options) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (options.listen && option->count() > 0 && option->get_group() == kLeadersGroup) {
+      throw CLI::ValidationError(option->get_name(), "the host with --connect decides this, not --listen");
+    }
+  }
+  if (options.settings.devices.size() > (options.isLocal() ? 2 : 1)) {
+    throw CLI::ValidationError("--device", "give at most one device for each rank on this host");
+  }
+  if (options.connect && (options.connect->host.empty() || options.connect->port == "0")) {
+    throw CLI::ValidationError("--connect", "give HOST:PORT of the host that listens");
+  }
+}
+
+void locateLibraries(Options& options) {
+  options.settings.plugin = tools::findPlugin(options.settings.plugin);
+  if (options.noStock) return;
+  try {
+    options.settings.nccl = tools::findNccl(options.settings.nccl);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format("{}\nTo measure Braid alone, pass --no-stock.", error.what()));
+  }
+}
+
+Report measure(Options& options) {
+  std::optional<Network> stock;
+  if (!options.noStock) stock = options.stock == "ib" ? Network::kStockIb : Network::kStockSocket;
+  options.plan.arms = chooseArms(stock, describeThisHost().cores / (options.isLocal() ? 2 : 1));
+  checkOpenFiles(options.plan, raiseOpenFileLimit());
+  if (options.connect) {
+    Channel listener = reachListener(*options.connect, options.settings.timeoutSeconds);
+    return lead(options.plan, options.settings, listener);
+  }
+  setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  return runOnThisHost(options.plan, options.settings);
+}
+
+void run(Options& options) {
+  options.plan.cases = asUsage("--case", [&] { return selectCases(options.caseNames); });
+  if (options.list) {
+    for (const Case& what : options.plan.cases) fmt::print("{}\n", what.name());
+    return;
+  }
+  locateLibraries(options);
+  if (options.listen) {
+    raiseOpenFileLimit();
+    Channel leader = awaitLeader(*options.listen, options.waitSeconds);
+    return follow(options.settings, leader);
+  }
+  const Report report = measure(options);
+  fmt::print("{}", options.json ? formatJson(report) : formatTable(report));
+  if (std::fflush(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write the report");
+}
+
+}  // namespace
+}  // namespace braid::bench
+
+void braid::tools::addBenchCommand(CLI::App& app) {
+  CLI::App* command = app.add_subcommand("bench", "Measure Braid beside stock NCCL's own transport");
+  const auto options = std::make_shared<bench::Options>();
+  bench::declareOptions(*command, *options);
+  command->callback([command, options] {
+    bench::checkUsage(*command, *options);
+    bench::run(*options);
+  });
+}

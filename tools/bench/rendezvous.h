@@ -1,0 +1,25 @@
+// How two hosts find each other. Each opens with a greeting that carries the protocol's version.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tools/bench/channel.h"
+
+namespace braid::bench {
+
+struct Endpoint {
+  std::string host;  // Empty for every address of this machine.
+  std::string port;
+};
+
+// Reads PORT, HOST:PORT or [IPV6]:PORT. Throws std::invalid_argument.
+Endpoint parseEndpoint(std::string_view text);
+
+// Says on stderr where it listens. Strangers are dropped, and cannot hold up the real peer.
+Channel awaitLeader(const Endpoint& endpoint, double waitSeconds);
+
+// Keeps trying while nobody listens yet.
+Channel reachListener(const Endpoint& endpoint, double timeoutSeconds);
+
+}  // namespace braid::bench

@@ -1,0 +1,86 @@
+#include <nlohmann/json.hpp>
+
+#include "tools/bench/report.h"
+
+namespace braid::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Raise it when a field goes or changes its meaning.
+constexpr int kFormatVersion = 1;
+
+Json describe(const Host& host) {
+  return {{"name", host.name},
+          {"kernel", host.kernel},
+          {"cpu", host.cpu},
+          {"cores", host.cores},
+          {"user", host.user},
+          {"root", host.root},
+          {"congestion_control", host.congestionControl}};
+}
+
+Json describe(const Arm& arm, const std::array<Carrier, 2>& ranks) {
+  Json json;
+  for (const Carrier& rank : ranks) {
+    json["ranks"].push_back(
+        {{"version", rank.version}, {"transport", rank.transport}, {"device", rank.device}});
+  }
+  if (arm.socketThreads) {
+    json["socket_threads"] = arm.socketThreads;
+    json["sockets_per_thread"] = arm.socketsPerThread;
+  }
+  return json;
+}
+
+Json describe(Kind kind, const Sample& sample) {
+  Json json{{"value", sample.value}};
+  if (kind != Kind::kSetUp) {
+    json["messages_per_second"] = sample.messagesPerSecond;
+    json["cpu_ns_per_byte"] = sample.cpuNsPerByte;
+  }
+  return json;
+}
+
+Json describe(const Case& what, const std::vector<Arm>& arms, const std::vector<Series>& samples) {
+  Json json{{"name", what.name()},
+            {"kind", kindName(what.kind)},
+            {"bytes", what.bytes},
+            {"connections", what.connections},
+            {"idle_connections", what.idleConnections},
+            {"unit", unitOf(what.kind)}};
+  for (size_t arm = 0; arm < arms.size(); ++arm) {
+    Json& series = json["arms"][arms[arm].name()];
+    series["median"] = describe(what.kind, medianOf(samples[arm]));
+    for (const Sample& sample : samples[arm]) series["samples"].push_back(describe(what.kind, sample));
+  }
+  if (const std::optional<Comparison> comparison = compare(what.kind, samples)) {
+    json["better_stock"] = arms[comparison->stockArm].name();
+    json["ratio"] = {
+        {"median", comparison->ratio}, {"min", comparison->lowest}, {"max", comparison->highest}};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string formatJson(const Report& report) {
+  const Plan& plan = report.plan;
+  Json json{{"format_version", kFormatVersion},
+            {"braid_version", report.carriers[0][0].version},
+            {"nccl_version", plan.arms.size() > 1 ? Json(report.carriers[1][0].version) : Json()},
+            {"rounds", plan.rounds},
+            {"seconds", plan.seconds},
+            {"yield", plan.yield}};
+  for (const Host& host : report.hosts) json["hosts"].push_back(describe(host));
+  for (size_t arm = 0; arm < plan.arms.size(); ++arm) {
+    json["arms"][plan.arms[arm].name()] = describe(plan.arms[arm], report.carriers[arm]);
+  }
+  for (size_t i = 0; i < plan.cases.size(); ++i) {
+    json["cases"].push_back(describe(plan.cases[i], plan.arms, report.samples[i]));
+  }
+  json["warnings"] = report.warnings;
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace braid::bench

@@ -1,0 +1,77 @@
+// A trial is one case, run once over one arm by two fresh processes.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/bench/case.h"
+
+namespace braid::bench {
+
+using Clock = std::chrono::steady_clock;
+
+inline Clock::time_point after(double seconds) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+inline double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+inline constexpr double kLeastSeconds = 0.001;
+inline constexpr double kMostSeconds = 600;
+// Stock's own limits.
+inline constexpr int kMostSocketThreads = 16;
+inline constexpr int kMostSockets = 64;
+
+enum class Network { kBraid, kStockSocket, kStockIb };
+
+struct Arm {
+  Network network = Network::kBraid;
+  int socketThreads = 0;  // 0 leaves the choice to stock.
+  int socketsPerThread = 0;
+
+  bool isStock() const { return network != Network::kBraid; }
+  std::string name() const { return !isStock() ? "braid" : socketThreads ? "stock-threads" : "stock"; }
+};
+
+// All that the leading host tells the other.
+struct Trial {
+  Case what;
+  Arm arm;
+  double seconds = 0;
+  bool yield = false;
+};
+
+// What each host settles for itself.
+struct HostSettings {
+  std::string plugin;
+  std::string nccl;  // Empty with --no-stock.
+  std::vector<int> devices;
+  double timeoutSeconds = 0;
+};
+
+// One rank's figures for the timed part.
+struct Measurement {
+  double seconds = 0;
+  double cpuSeconds = 0;
+  uint64_t messagesSent = 0;
+  double medianRoundTripSeconds = 0;  // Of a ping-pong, on rank 0.
+};
+
+// What carried the data.
+struct Carrier {
+  std::string version;
+  std::string transport;
+  std::string device;
+};
+
+struct RankResult {
+  Measurement measurement;
+  Carrier carrier;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace braid::bench
