@@ -4,12 +4,14 @@
 #include <CLI/CLI.hpp>
 
 #include "tools/bench/command.h"
+#include "tools/try/command.h"
 
 int main(int argc, char** argv) {
   try {
     CLI::App app{"Braid: a network plugin for NCCL", "braid"};
     app.set_version_flag("--version", "braid " BRAID_VERSION);
     app.require_subcommand(1);
+    braid::tools::addTryCommand(app);
     braid::tools::addBenchCommand(app);
 
     try {

@@ -61,4 +61,23 @@ std::vector<ElfSymbol> ElfFile::symbols() const {
   return found;
 }
 
+std::vector<uintptr_t> ElfFile::importSlots(std::string_view function) const {
+  std::vector<uintptr_t> slots;
+  GElf_Shdr importsHeader, header;
+  Elf_Data* imports = elf_getdata(findSection(elf_, ".dynsym", importsHeader), nullptr);
+  if (!imports) return slots;
+
+  for (const char* section : {".rela.plt", ".rela.dyn"}) {
+    Elf_Data* relocations = elf_getdata(findSection(elf_, section, header), nullptr);
+    GElf_Rela relocation;
+    for (int index = 0; gelf_getrela(relocations, index, &relocation); ++index) {
+      GElf_Sym symbol;
+      if (!gelf_getsym(imports, static_cast<int>(GELF_R_SYM(relocation.r_info)), &symbol)) continue;
+      const char* name = elf_strptr(elf_, importsHeader.sh_link, symbol.st_name);
+      if (name && name == function) slots.push_back(relocation.r_offset);
+    }
+  }
+  return slots;
+}
+
 }  // namespace braid::tools

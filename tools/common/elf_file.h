@@ -30,6 +30,8 @@ class ElfFile {
   bool hasSection(std::string_view name) const;
   // The functions and objects that .symtab defines, local ones included. Empty if the file is stripped.
   std::vector<ElfSymbol> symbols() const;
+  // Where the loader stores the address of a function that the library imports.
+  std::vector<uintptr_t> importSlots(std::string_view function) const;
 
  private:
   Elf* elf_ = nullptr;

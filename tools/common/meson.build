@@ -2,6 +2,7 @@ tools_common = declare_dependency(
   link_with: static_library(
     'tools_common',
     'byte_size.cc',
+    'debug_info.cc',
     'elf_file.cc',
     'locate.cc',
     'nccl_library.cc',

@@ -21,7 +21,8 @@ NcclLibrary::NcclLibrary(const std::filesystem::path& path)
   auto* getVersion = reinterpret_cast<int (*)(int*)>(dlsym(handle, "ncclGetVersion"));
   if (!getVersion || getVersion(&version_) != 0) throw unusable("is not NCCL");
   if (symbols_.empty()) throw unusable("is stripped of its symbol table");
-  for (ElfSymbol& symbol : symbols_) symbol.address += map->l_addr;
+  loadAddress_ = map->l_addr;
+  for (ElfSymbol& symbol : symbols_) symbol.address += loadAddress_;
 }
 
 std::string NcclLibrary::versionText() const {

@@ -18,6 +18,7 @@ class NcclLibrary {
 
   const std::filesystem::path& path() const { return path_; }
   const ElfFile& file() const { return file_; }
+  uintptr_t loadAddress() const { return loadAddress_; }
   int version() const { return version_; }  // 22809 for 2.28.9
   std::string versionText() const;
 
@@ -36,6 +37,7 @@ class NcclLibrary {
   std::filesystem::path path_;
   ElfFile file_;
   std::vector<ElfSymbol> symbols_;
+  uintptr_t loadAddress_ = 0;
   int version_ = 0;
 };
 

@@ -1,0 +1,58 @@
+// The collectives, sized and rated as nccl-tests does. Elements are floats.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+namespace braid::tools::rig {
+
+enum class Collective { kAllReduce, kAllGather, kReduceScatter, kBroadcast, kReduce, kAllToAll, kSendRecv };
+
+struct CollectiveTraits {
+  const char* name;
+  const char* ncclTestsName;
+  bool reduces;
+  bool hasRoot;
+  bool hasBlockPerRank;
+  bool worksInPlace;
+};
+
+inline constexpr std::array<CollectiveTraits, 7> kCollectives{{
+    {"all-reduce", "all_reduce_perf", true, false, false, true},
+    {"all-gather", "all_gather_perf", false, false, true, true},
+    {"reduce-scatter", "reduce_scatter_perf", true, false, true, true},
+    {"broadcast", "broadcast_perf", false, true, false, true},
+    {"reduce", "reduce_perf", true, true, false, true},
+    {"all-to-all", "alltoall_perf", false, false, true, false},
+    {"send-recv", "sendrecv_perf", false, false, false, false},
+}};
+
+constexpr const CollectiveTraits& traitsOf(Collective collective) {
+  return kCollectives[static_cast<size_t>(collective)];
+}
+
+struct Operation {
+  Collective collective = Collective::kAllReduce;
+  size_t count = 0;  // As NCCL takes it: for one rank's block, where there are blocks.
+  int root = 0;
+  bool inPlace = false;
+
+  // The largest that fits in `bytes`, but never empty.
+  static Operation ofSize(Collective collective, size_t bytes, int ranks, int root = 0) {
+    const size_t blocks = traitsOf(collective).hasBlockPerRank ? ranks : 1;
+    return {collective, std::max<size_t>(bytes / sizeof(float) / blocks, 1), root};
+  }
+
+  size_t elements(int ranks) const { return traitsOf(collective).hasBlockPerRank ? count * ranks : count; }
+  size_t bytes(int ranks) const { return elements(ranks) * sizeof(float); }
+
+  // Bus bandwidth over algorithm bandwidth.
+  double busFactor(int ranks) const {
+    const double foreignShare = (ranks - 1.0) / ranks;
+    if (collective == Collective::kAllReduce) return 2 * foreignShare;
+    return traitsOf(collective).hasBlockPerRank ? foreignShare : 1;
+  }
+};
+
+}  // namespace braid::tools::rig

@@ -1,0 +1,207 @@
+#include "tools/try/command.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/common/byte_size.h"
+#include "tools/try/messages.h"
+#include "tools/try/rank/rank.h"
+#include "tools/try/run.h"
+
+namespace braid::tools {
+namespace {
+
+using namespace rig;
+
+constexpr int kRoundsForComparing = 5;
+
+template <class T>
+using Choices = std::vector<std::pair<std::string, std::vector<T>>>;
+
+// So that all-reduce, all_reduce and AllReduce are one word.
+std::string normalized(const std::string& word) {
+  std::string letters;
+  for (const unsigned char letter : word) {
+    if (std::isalnum(letter)) letters += static_cast<char>(std::tolower(letter));
+  }
+  return letters;
+}
+
+template <class T>
+std::string listOf(const Choices<T>& choices) {
+  std::string list;
+  for (const auto& [name, values] : choices) list += (list.empty() ? "" : ", ") + name;
+  return list;
+}
+
+// The values that the words stand for, each once.
+template <class T>
+std::vector<T> choose(const char* option, const std::vector<std::string>& words, const Choices<T>& choices) {
+  std::vector<T> chosen;
+  for (const std::string& word : words) {
+    const auto found = std::ranges::find(choices, normalized(word),
+                                         [](const auto& entry) { return normalized(entry.first); });
+    if (found == choices.end()) {
+      throw CLI::ValidationError(option,
+                                 fmt::format("braid try has no '{}'; it has {}", word, listOf(choices)));
+    }
+    for (const T& value : found->second) {
+      if (std::ranges::find(chosen, value) == chosen.end()) chosen.push_back(value);
+    }
+  }
+  return chosen;
+}
+
+template <class T>
+Choices<T> withAll(Choices<T> choices) {
+  std::vector<T> all;
+  for (const auto& [name, values] : choices) all.push_back(values.front());
+  choices.emplace_back("all", all);
+  return choices;
+}
+
+Choices<Collective> collectiveChoices() {
+  Choices<Collective> choices;
+  for (size_t i = 0; i < kCollectives.size(); ++i) {
+    choices.push_back({kCollectives[i].name, {static_cast<Collective>(i)}});
+  }
+  return withAll(choices);
+}
+
+template <class T, class Store>
+CLI::Option* addChoices(CLI::App& command, const char* name, const std::string& help,
+                        const Choices<T>& choices, const Store& store) {
+  const auto parse = [=](const std::vector<std::string>& words) { store(choose(name, words, choices)); };
+  return command.add_option_function<std::vector<std::string>>(name, parse, help + ": " + listOf(choices))
+      ->type_name("NAME")
+      ->delimiter(',');
+}
+
+template <class T, class Store>
+void addChoice(CLI::App& command, const char* name, const std::string& help, const Choices<T>& choices,
+               const Store& store) {
+  const auto parse = [=](const std::string& word) { store(choose(name, {word}, choices)); };
+  command.add_option_function<std::string>(name, parse, help + ": " + listOf(choices))->type_name("NAME");
+}
+
+void addSize(CLI::App& command, const char* names, size_t& bytes, const char* help) {
+  const auto parse = [names, &bytes](const std::string& text) {
+    try {
+      bytes = parseByteSize(text);
+    } catch (const std::invalid_argument& error) {
+      throw CLI::ValidationError(names, error.what());
+    }
+    if (bytes == 0 || bytes > kMostBytes) {
+      throw CLI::ValidationError(names, fmt::format("sizes run from 1 B to {}", formatByteSize(kMostBytes)));
+    }
+  };
+  command.add_option_function<std::string>(names, parse, help)
+      ->type_name("SIZE")
+      ->default_str(formatByteSize(bytes));
+}
+
+CLI::Option* addNumber(CLI::App& command, const char* names, int& value, int least, int most,
+                       const char* help) {
+  return command.add_option(names, value, help)
+      ->check(CLI::Range(least, most).description(""))
+      ->capture_default_str();
+}
+
+void addMachineOptions(CLI::App& command, Options& options) {
+  addNumber(command, "-N,--nodes", options.nodes, 1, kMostRanks, "Nodes to emulate");
+  addNumber(command, "-g,--gpus", options.gpus, 1, kMostGpus, "GPUs on each node");
+  command.add_flag("--process-per-node", options.processPerNode,
+                   "A thread for each GPU instead of a process");
+  addNumber(command, "--sm", options.computeCapability, 70, 120, "Compute capability; NCCL flushes below 90");
+  command.add_option("--nics", options.nics, "The plugin's devices to place beside GPU 0, 1 and so on")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void addWorkOptions(CLI::App& command, Options& options) {
+  addChoices(command, "collectives", "What to run (default all-reduce)", collectiveChoices(),
+             [&](const auto& chosen) { options.collectives = chosen; });
+  addSize(command, "-b,--min-bytes,--minbytes", options.minBytes, "Smallest size");
+  addSize(command, "-e,--max-bytes,--maxbytes", options.maxBytes, "Largest size");
+  addNumber(command, "-f,--factor,--stepfactor", options.factor, 2, 1 << 30, "From one size to the next");
+  addNumber(command, "-n,--iters", options.iterations, 1, 100'000, "Timed iterations in a round");
+  addNumber(command, "-w,--warmup-iters", options.warmUps, 0, 100'000, "Iterations before timing");
+  addNumber(command, "--rounds", options.rounds, 1, 1000, "The median counts; 5 with --net both");
+  addNumber(command, "-r,--root", options.root, 0, kMostRanks - 1, "Root of broadcast and reduce");
+  command.add_flag("--register", options.registerBuffers, "Register the buffers with NCCL");
+  addChoice<std::string>(command, "--algo", "Force the algorithm (only all-reduce has a tree)",
+                         {{"ring", {"Ring"}}, {"tree", {"Tree"}}},
+                         [&](const auto& chosen) { options.algorithm = chosen.front(); });
+  addChoice<std::string>(command, "--proto", "Force the protocol",
+                         {{"ll", {"LL"}}, {"ll128", {"LL128"}}, {"simple", {"Simple"}}},
+                         [&](const auto& chosen) { options.protocol = chosen.front(); });
+  using enum Lifecycle;
+  addChoices(
+      command, "--check", "Also check the life cycle",
+      withAll<Lifecycle>(
+          {{"bootstrap", {kBootstrap}}, {"split", {kSplit}}, {"abort", {kAbort}}, {"recreate", {kRecreate}}}),
+      [&](const auto& chosen) {
+        options.lifecycle = {chosen.begin(), chosen.end()};
+      })
+      ->allow_extra_args(false);
+}
+
+void addRunOptions(CLI::App& command, Options& options) {
+  using enum Network;
+  addChoice<Network>(command, "--net", "The network (stock is NCCL's own sockets)",
+                     {{"braid", {kBraid}}, {"stock", {kStock}}, {"both", {kBraid, kStock}}},
+                     [&](const auto& chosen) { options.networks = chosen; });
+  command.add_option("--nccl", options.nccl, "libnccl.so.2, or its folder")->type_name("PATH");
+  command.add_option("--plugin", options.plugin, "The plugin, or its folder")->type_name("PATH");
+  command.add_option("--logs", options.logs, "Keep each rank's NCCL log here")->type_name("DIR");
+  addNumber(command, "--timeout", options.timeoutSeconds, 1, 86'400, "Seconds that any one step may take");
+}
+
+// Lets the defaults give way to what was asked for.
+void adjustDefaults(const CLI::App& command, Options& options) {
+  if (command.count("--rounds") == 0 && options.networks.size() > 1) options.rounds = kRoundsForComparing;
+  if (command.count("-b") == 0) options.minBytes = std::min(options.minBytes, options.maxBytes);
+  if (command.count("-e") == 0) options.maxBytes = std::max(options.minBytes, options.maxBytes);
+}
+
+void validate(const Options& options) {
+  const auto require = [](bool holds, const std::string& otherwise) {
+    if (!holds) throw CLI::ValidationError(otherwise);
+  };
+  require(options.ranks() >= 2 && options.ranks() <= kMostRanks,
+          fmt::format("--nodes times --gpus is {}, and must be from 2 to {}", options.ranks(), kMostRanks));
+  require(options.minBytes <= options.maxBytes, "--min-bytes is larger than --max-bytes");
+  require(options.root < options.ranks(), fmt::format("--root must be below the {} ranks", options.ranks()));
+  require(std::ssize(options.nics) <= options.gpus, "--nics names more NICs than there are GPUs on a node");
+  for (const std::string& nic : options.nics) {
+    require(nic.find_first_of("\"<>") == std::string::npos && std::ranges::count(options.nics, nic) == 1,
+            fmt::format("--nics: '{}' is not a NIC's name, or is there twice", nic));
+  }
+}
+
+}  // namespace
+
+void addTryCommand(CLI::App& app) {
+  struct Arguments {
+    Options options;
+    std::vector<int> rankSockets;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App& command =
+      *app.add_subcommand("try", "Run the stock NCCL over Braid on this machine, with no GPU");
+  addMachineOptions(command, arguments->options);
+  addWorkOptions(command, arguments->options);
+  addRunOptions(command, arguments->options);
+  command.add_option(kRankSocketsOption, arguments->rankSockets)->group("");
+
+  command.callback([arguments, &command] {
+    if (!arguments->rankSockets.empty()) return serveRanks(arguments->rankSockets);
+    adjustDefaults(command, arguments->options);
+    validate(arguments->options);
+    run(arguments->options);
+  });
+}
+
+}  // namespace braid::tools

@@ -1,0 +1,68 @@
+#include "tools/try/gpu/redirect.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <string>
+
+#include "tools/try/fatal.h"
+
+namespace braid::tools::rig {
+namespace {
+
+constexpr uintptr_t kPageBytes = 4096;
+
+std::string withOperand(const char* opcode, const void* operand) {
+  return std::string(opcode).append(reinterpret_cast<const char*>(&operand), sizeof operand);
+}
+
+std::string jumpTo(const void* target) {
+  return withOperand("\x49\xbb", target) + "\x41\xff\xe3";  // movabs r11, target; jmp r11
+}
+
+std::string setFirstArgument(const void* value) { return withOperand("\x48\xbf", value); }  // movabs rdi
+
+void protect(uintptr_t address, size_t bytes, int access) {
+  const uintptr_t page = address / kPageBytes * kPageBytes;
+  if (mprotect(reinterpret_cast<void*>(page), address + bytes - page, access) != 0) {
+    fatal(std::string("this system forbids changing NCCL's code in memory: ") + std::strerror(errno));
+  }
+}
+
+void writeCode(uintptr_t address, const std::string& code) {
+  protect(address, code.size(), PROT_READ | PROT_WRITE);
+  code.copy(reinterpret_cast<char*>(address), code.size());
+  protect(address, code.size(), PROT_READ | PROT_EXEC);
+}
+
+void reportMissing(const char* name) {
+  fatal(std::string("NCCL called ") + name + ", which has no stand-in");
+}
+
+}  // namespace
+
+void redirect(const ElfSymbol& function, const void* target) {
+  const std::string code = jumpTo(target);
+  if (function.bytes >= code.size()) writeCode(function.address, code);
+}
+
+void redirectImport(const NcclLibrary& library, std::string_view function, const void* target) {
+  for (const uintptr_t offset : library.file().importSlots(function)) {
+    const uintptr_t slot = library.loadAddress() + offset;
+    protect(slot, sizeof target, PROT_READ | PROT_WRITE);
+    *reinterpret_cast<const void**>(slot) = target;
+  }
+}
+
+void* makeTrap(std::string_view name) {
+  // A page of its own holds the code and the name, so that no running trap is ever made writable.
+  void* page = mmap(nullptr, kPageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) fatal("out of memory");
+  char* text = static_cast<char*>(page) + kPageBytes / 2;
+  name.copy(text, kPageBytes / 2 - 1);
+  writeCode(reinterpret_cast<uintptr_t>(page),
+            setFirstArgument(text) + jumpTo(reinterpret_cast<void*>(&reportMissing)));
+  return page;
+}
+
+}  // namespace braid::tools::rig

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace braid::tools::rig {
+
+// The outcome of a step that never blocks.
+enum class Progress { kWaiting, kMoved, kDone };
+
+}  // namespace braid::tools::rig

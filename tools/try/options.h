@@ -1,0 +1,54 @@
+// What the user asked of braid try.
+#pragma once
+
+#include <cstddef>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tools/try/collective.h"
+
+namespace braid::tools::rig {
+
+inline constexpr int kMostRanks = 32;
+inline constexpr size_t kMostBytes = size_t{1} << 30;
+
+enum class Network { kBraid, kStock };
+enum class Lifecycle { kBootstrap, kSplit, kAbort, kRecreate };
+
+struct Options {
+  int nodes = 2;
+  int gpus = 1;
+  bool processPerNode = false;
+  int computeCapability = 90;
+  std::vector<std::string> nics;  // One beside each GPU, as far as they go.
+
+  std::vector<Collective> collectives{Collective::kAllReduce};
+  size_t minBytes = size_t{1} << 10;
+  size_t maxBytes = size_t{16} << 20;
+  int factor = 4;
+  int iterations = 20;
+  int warmUps = 5;
+  int rounds = 1;
+  int root = 0;
+  bool registerBuffers = false;
+  std::string algorithm;  // NCCL's spelling; empty leaves the choice to NCCL.
+  std::string protocol;
+  std::set<Lifecycle> lifecycle;
+
+  std::vector<Network> networks{Network::kBraid};
+  std::string nccl;
+  std::string plugin;
+  std::string logs;
+  int timeoutSeconds = 60;
+
+  int ranks() const { return nodes * gpus; }
+  int ranksPerProcess() const { return processPerNode ? gpus : 1; }
+  size_t bufferBytes() const { return std::max(maxBytes, ranks() * sizeof(float)); }
+};
+
+// As NCCL's log and NCCL_NET spell it.
+constexpr const char* ncclName(Network network) { return network == Network::kBraid ? "Braid" : "Socket"; }
+constexpr const char* displayName(Network network) { return network == Network::kBraid ? "Braid" : "stock"; }
+
+}  // namespace braid::tools::rig

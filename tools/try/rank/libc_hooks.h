@@ -1,0 +1,25 @@
+// Changes to how libnccl, and only it, uses the C library.
+#pragma once
+
+#include "tools/common/nccl_library.h"
+
+namespace braid::tools::rig {
+
+// NCCL's set-up threads spin on poll and recv, which costs a time slice per message when ranks outnumber
+// cores. From now on they yield whenever such a call finds nothing.
+void makeSpinningPolite(const NcclLibrary& library);
+
+// While one lives they do not, so that NCCL's own sockets are timed as they really behave.
+class TimedSection {
+ public:
+  TimedSection();
+  ~TimedSection();
+  TimedSection(const TimedSection&) = delete;
+  TimedSection& operator=(const TimedSection&) = delete;
+};
+
+// Appends the name of each file that NCCL makes in /dev/shm to `list`, since a killed rank cannot remove
+// them.
+void listTemporaryFiles(const NcclLibrary& library, const char* list);
+
+}  // namespace braid::tools::rig

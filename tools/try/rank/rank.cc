@@ -1,0 +1,182 @@
+#include "tools/try/rank/rank.h"
+
+#include <fcntl.h>
+
+#include <cstdio>
+#include <thread>
+
+#include "tools/try/fatal.h"
+#include "tools/try/gpu/stand_ins.h"
+#include "tools/try/rank/libc_hooks.h"
+#include "tools/try/rank/workload.h"
+
+namespace braid::tools::rig {
+namespace {
+
+using namespace std::chrono_literals;
+
+int64_t nowNanoseconds() { return std::chrono::steady_clock::now().time_since_epoch() / 1ns; }
+
+class Rank {
+ public:
+  Rank(const NcclApi& nccl, const Setup& setup)
+      : nccl_(nccl),
+        setup_(setup),
+        device_(selectDevice(setup.rank % setup.machine.gpus)),
+        stream_(device_.newStream()),
+        workload_(setup.bufferBytes, setup.rank % setup.machine.gpus) {}
+
+  void obey(const Order& order, Reply& reply) {
+    using enum Order::Kind;
+    switch (order.kind) {
+      case kMakeId:
+        if (setup_.rank == 0) nccl_.getUniqueId(&reply.id);
+        return;
+      case kCreate:
+        return create(order.id);
+      case kSplit:
+        return split();
+      case kDestroy:
+        return destroy();
+      case kPrepare:
+        return workload_.prepare(order.operation, top());
+      case kRun:
+        return run(order, reply);
+      case kTime: {
+        const TimedSection timed;
+        return run(order, reply);
+      }
+      case kCheck:
+        reply.mismatch = workload_.check(order.operation, top());
+        return;
+      case kGetStuck:
+        return getStuck(order.operation);
+      case kAbort:
+        return abort();
+    }
+  }
+
+ private:
+  struct Communicator : Membership {
+    std::vector<void*> registrations;
+  };
+
+  const Communicator& top() const { return communicators_.back(); }
+
+  void push(Comm* comm) {
+    Communicator& added = communicators_.emplace_back(Communicator{{comm}});
+    nccl_.commUserRank(comm, &added.rank);
+    nccl_.commCount(comm, &added.ranks);
+    if (!setup_.registerBuffers) return;
+    for (float* buffer : workload_.buffers()) {
+      nccl_.commRegister(comm, buffer, workload_.bufferBytes(), &added.registrations.emplace_back());
+    }
+  }
+
+  void create(const UniqueId& id) {
+    Comm* comm = nullptr;
+    nccl_.commInitRank(&comm, setup_.ranks, id, setup_.rank);
+    push(comm);
+  }
+
+  // Into the even and the odd ranks where each side gets two, and always in reverse order.
+  void split() {
+    const int colour = top().ranks >= 4 ? top().rank % 2 : 0;
+    Comm* child = nullptr;
+    nccl_.commSplit(top().comm, colour, top().ranks - top().rank, &child, nullptr);
+    push(child);
+  }
+
+  void destroy() {
+    for (void* registration : top().registrations) nccl_.commDeregister(top().comm, registration);
+    nccl_.commDestroy(top().comm);
+    communicators_.pop_back();
+  }
+
+  void run(const Order& order, Reply& reply) {
+    reply.startNanoseconds = nowNanoseconds();
+    for (int i = 0; i < order.repeats; ++i) workload_.enqueue(nccl_, order.operation, top(), stream_);
+    // An error in the network does not end the kernel.
+    while (!stream_.end().waitFor(50ms)) {
+      int error = 0;
+      nccl_.commGetAsyncError(top().comm, &error);
+      nccl_.check(error, "the network");
+    }
+    reply.endNanoseconds = nowNanoseconds();
+    reply.played = device_.takePlayed();
+  }
+
+  void getStuck(const Operation& operation) {
+    if (top().rank == top().ranks - 1) return;
+    workload_.enqueue(nccl_, operation, top(), stream_);
+    if (stream_.end().waitFor(100ms)) throw std::runtime_error("a collective ended without one of its ranks");
+  }
+
+  void abort() {
+    nccl_.commAbort(top().comm);
+    communicators_.pop_back();
+    stream_.end().wait();
+    device_.takePlayed();
+  }
+
+  const NcclApi& nccl_;
+  const Setup& setup_;
+  Device& device_;
+  Stream& stream_;
+  Workload workload_;
+  std::vector<Communicator> communicators_;
+};
+
+void serve(int socket, const NcclApi& nccl, const Setup& setup) {
+  std::optional<Rank> rank;
+  for (Order order{}; receiveMessage(socket, order);) {
+    Reply reply{};
+    try {
+      if (!rank) rank.emplace(nccl, setup);
+      rank->obey(order, reply);
+    } catch (const std::exception& error) {
+      std::snprintf(reply.error, sizeof reply.error, "%s", error.what());
+    }
+    sendMessage(socket, reply);
+  }
+}
+
+// NCCL's threads and exit handlers use these until the process ends.
+struct Process {
+  explicit Process(const Setup& setup)
+      : library(setup.ncclPath), program{setup.layout, readFunctionTable(library, setup.layout)} {
+    installCuda(library, setup.machine, program);
+    installNvml(library, setup.machine);
+    makeSpinningPolite(library);
+    listTemporaryFiles(library, setup.leftoverList);
+  }
+
+  NcclLibrary library;
+  Program program;
+  NcclApi nccl{library};
+};
+
+const Process* process = nullptr;
+
+}  // namespace
+
+void serveRanks(const std::vector<int>& sockets) {
+  setlinebuf(stdout);  // NCCL's log must survive a crash.
+  std::vector<Setup> setups(sockets.size());
+  for (size_t i = 0; i < sockets.size(); ++i) {
+    fcntl(sockets[i], F_SETFD, FD_CLOEXEC);
+    if (!receiveMessage(sockets[i], setups[i])) fatal("only braid try itself starts ranks");
+  }
+  try {
+    process = new Process(setups.front());
+  } catch (const std::exception& error) {
+    fatal(error.what());
+  }
+  std::vector<std::jthread> threads;
+  threads.reserve(sockets.size());
+  for (size_t i = 0; i < sockets.size(); ++i) {
+    threads.emplace_back([&, i] { serve(sockets[i], process->nccl, setups[i]); });
+  }
+}
+
+}  // namespace braid::tools::rig

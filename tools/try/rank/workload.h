@@ -1,0 +1,46 @@
+// One rank's buffers: fills them, runs a collective on them and checks every element.
+#pragma once
+
+#include <array>
+
+#include "tools/try/rank/nccl_api.h"
+
+namespace braid::tools::rig {
+
+struct Membership {
+  Comm* comm = nullptr;
+  int rank = 0;
+  int ranks = 0;
+};
+
+class Workload {
+ public:
+  Workload(size_t bytes, int gpu);
+
+  // Every call makes other values, so that stale data is never right.
+  void prepare(const Operation& operation, const Membership& member);
+  void enqueue(const NcclApi& nccl, const Operation& operation, const Membership& member,
+               Stream& stream) const;
+  Mismatch check(const Operation& operation, const Membership& member) const;
+
+  std::array<float*, 2> buffers() const { return {send_, receive_}; }
+  size_t bufferBytes() const { return bufferBytes_; }
+
+ private:
+  // Device pointers.
+  struct Placement {
+    float* input;
+    size_t inputs;
+    float* output;
+    size_t outputs;
+  };
+
+  Placement place(const Operation& operation, const Membership& member) const;
+
+  size_t bufferBytes_;
+  float* send_;
+  float* receive_;
+  uint32_t salt_ = 0;
+};
+
+}  // namespace braid::tools::rig

@@ -1,0 +1,139 @@
+#include "tools/try/report.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "tools/common/byte_size.h"
+#include "tools/try/kernel/functions.h"
+
+namespace braid::tools::rig {
+namespace {
+
+// Flushed, since rows come slowly. A closed pipe shows as an interruption.
+template <class... Arguments>
+void printLine(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  std::puts(fmt::format(format, std::forward<Arguments>(arguments)...).c_str());
+  std::fflush(stdout);
+}
+
+double algorithmBandwidth(const Options& options, const Operation& operation, const Sample& sample) {
+  return static_cast<double>(operation.bytes(options.ranks())) / sample.microseconds / 1e3;
+}
+
+double busBandwidth(const Options& options, const Operation& operation, const Sample& sample) {
+  return algorithmBandwidth(options, operation, sample) * operation.busFactor(options.ranks());
+}
+
+std::string columns(const Options& options, const Operation& operation, const Sample& sample, bool checked) {
+  return fmt::format("{:7.{}f}  {:6.2f}  {:6.2f}  {:>6}", sample.microseconds,
+                     sample.microseconds < 1e5 ? 1 : 0, algorithmBandwidth(options, operation, sample),
+                     busBandwidth(options, operation, sample),
+                     checked ? std::to_string(sample.wrong) : "N/A");
+}
+
+uint64_t wrongIn(const Result& result) { return result.outOfPlace.wrong + result.inPlace.wrong; }
+
+const char* describe(Lifecycle step) {
+  switch (step) {
+    case Lifecycle::kBootstrap:
+      return "bootstrap over the network";
+    case Lifecycle::kSplit:
+      return "split";
+    case Lifecycle::kAbort:
+      return "abort inside a collective";
+    case Lifecycle::kRecreate:
+      return "new communicator after the last was destroyed";
+  }
+  return "";
+}
+
+}  // namespace
+
+void printPreamble(const Rig& rig, const std::filesystem::path& plugin) {
+  const Options& options = rig.options;
+  printLine("# braid try " BRAID_VERSION ": {} node(s) x {} GPU(s) on this machine, over {}", options.nodes,
+            options.gpus, displayName(options.networks.front()));
+  printLine("# NCCL {}: {}", rig.nccl.versionText(), rig.nccl.path().string());
+  if (!plugin.empty()) printLine("# Plugin: {}", plugin.string());
+  printLine(
+      "# The GPU is a CPU stand-in, so times are emulated: they compare networks and predict no GPU job.");
+}
+
+void printTableHeader(const Options& options, Collective collective, const Job& job) {
+  printLine("#\n# Collective test starting: {}", traitsOf(collective).ncclTestsName);
+  printLine(
+      "# nThread {} nGpus 1 minBytes {} maxBytes {} step: {}(factor) warmup iters: {} iters: {} agg iters: 1 "
+      "validation: 1 graph: 0",
+      options.ranksPerProcess(), options.minBytes, options.maxBytes, options.factor, options.warmUps,
+      options.iterations);
+  printLine("#\n# Using devices");
+  for (int rank = 0; rank < options.ranks(); ++rank) {
+    const int gpu = rank % options.gpus;
+    printLine("#  Rank {:2} Group  0 Pid {:6} on {:>10} device {:2} [{:04x}:{:02x}:00] CPU stand-in", rank,
+              job.pidOf(rank), fmt::format("node{}", rank / options.gpus), gpu, kPciDomain, pciBusOfGpu(gpu));
+  }
+  printLine("#\n#{:>74}{:>31}", "out-of-place", "in-place");
+  constexpr const char* kHeading = "# {0:>10}  {1:>12}  {2:>8}  {3:>6}  {4:>6}  {5}  {5}";
+  printLine(kHeading, "size", "count", "type", "redop", "root", "   time   algbw   busbw  #wrong");
+  printLine(kHeading, "(B)", "(elements)", "", "", "", "   (us)  (GB/s)  (GB/s)        ");
+}
+
+void printRow(const Options& options, const Row& row) {
+  const Operation& operation = row.operation;
+  const CollectiveTraits& traits = traitsOf(operation.collective);
+  printLine("{:12}  {:12}  {:>8}  {:>6}  {:6}  {}  {}", operation.bytes(options.ranks()), operation.count,
+            "float", traits.reduces ? "sum" : "none", traits.hasRoot ? operation.root : -1,
+            columns(options, operation, row.results.front().outOfPlace, true),
+            columns(options, operation, row.results.front().inPlace, traits.worksInPlace));
+}
+
+void printTableFooter(const Options& options, const std::vector<Row>& rows) {
+  uint64_t wrong = 0, played = 0;
+  double bandwidth = 0;
+  for (const Row& row : rows) {
+    for (const Sample& sample : {row.results.front().outOfPlace, row.results.front().inPlace}) {
+      wrong += sample.wrong;
+      played |= sample.played;
+      bandwidth += busBandwidth(options, row.operation, sample);
+    }
+  }
+  const CollectiveTraits& traits = traitsOf(rows.front().operation.collective);
+  printLine("# Out of bounds values : {} {}", wrong, wrong == 0 ? "OK" : "FAILED");
+  printLine("# Avg bus bandwidth    : {:g}", bandwidth / static_cast<double>(2 * rows.size()));
+  printLine("# Played for {}: {}", traits.name, describePlayed(played));
+  printLine("#\n# Collective test concluded: {}\n#", traits.ncclTestsName);
+}
+
+void printLifecycle(Network network, Lifecycle step, uint64_t wrong) {
+  printLine("# Checked over {}: {}: {}", displayName(network), describe(step), wrong == 0 ? "OK" : "FAILED");
+}
+
+void printEvidence(const Options& options, Network network, const PluginLog& plugin) {
+  printLine("# All {} ranks used the network {}{}", options.ranks(), ncclName(network),
+            options.nodes == 1 ? ", but collectives within one node do not cross it" : "");
+  for (const auto& [transport, traffic] : plugin.sent) {
+    printLine("# Braid carried {} bytes in {} messages over {}", traffic.bytes, traffic.messages, transport);
+  }
+}
+
+void printComparison(const Options& options, const std::vector<Row>& rows) {
+  printLine(
+      "#\n# {} over NCCL's own sockets and over Braid (out of place, median of {} interleaved round(s))",
+      traitsOf(rows.front().operation.collective).name, options.rounds);
+  printLine("# {:>12}  {:>10}  {:>10}  {:>10}  {:>10}  {:>8}  {:>6}", "message", "stock us", "Braid us",
+            "stock GB/s", "Braid GB/s", "speed-up", "wrong");
+  for (const Row& row : rows) {
+    const Result& braid = row.results.at(0);
+    const Result& stock = row.results.at(1);
+    printLine("# {:>12}  {:10.1f}  {:10.1f}  {:10.2f}  {:10.2f}  {:7.2f}x  {:6}",
+              formatByteSize(row.operation.bytes(options.ranks())), stock.outOfPlace.microseconds,
+              braid.outOfPlace.microseconds, busBandwidth(options, row.operation, stock.outOfPlace),
+              busBandwidth(options, row.operation, braid.outOfPlace),
+              stock.outOfPlace.microseconds / braid.outOfPlace.microseconds, wrongIn(braid) + wrongIn(stock));
+  }
+}
+
+void printSuccess() { printLine("#\n# PASSED: every element of every rank was right"); }
+
+}  // namespace braid::tools::rig

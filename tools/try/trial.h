@@ -1,0 +1,46 @@
+// What is tried on a job: checked and timed collectives, and the life cycle of communicators.
+#pragma once
+
+#include <string>
+
+#include "tools/try/job.h"
+
+namespace braid::tools::rig {
+
+struct Sample {
+  double microseconds = 0;
+  uint64_t wrong = 0;
+  uint64_t played = 0;
+};
+
+class Trial {
+ public:
+  Trial(const Rig& rig, Network network) : options_(rig.options), job_(rig, network) {}
+
+  Job& job() { return job_; }
+  void createCommunicator();
+  void destroyCommunicator();
+
+  // Runs once on new values and checks them, then warms up. Gives no time.
+  Sample verify(const Operation& operation);
+  // Times the iterations, and checks the last one where repeating leaves the result the same.
+  Sample time(const Operation& operation);
+  // Returns the number of wrong elements.
+  uint64_t exercise(Lifecycle step);
+
+  // Says where the first wrong element was; empty if there was none.
+  const std::string& firstMismatch() const { return firstMismatch_; }
+
+ private:
+  std::vector<Reply> tell(Order::Kind kind, const Operation& operation, int repeats = 1);
+  Sample run(Order::Kind kind, const Operation& operation, int repeats);
+  Sample runChecked(const Operation& operation);
+  uint64_t check(const Operation& operation);
+  std::string describe(const Operation& operation) const;
+
+  const Options& options_;
+  Job job_;
+  std::string firstMismatch_;
+};
+
+}  // namespace braid::tools::rig

@@ -1,0 +1,31 @@
+// The files of one run. All but the logs asked for go when it does.
+#pragma once
+
+#include <filesystem>
+
+#include "tools/try/options.h"
+
+namespace braid::tools::rig {
+
+class Workspace {
+ public:
+  explicit Workspace(const Options& options);
+  ~Workspace();
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  // Makes the plugin what NCCL_NET_PLUGIN=braid finds in libraryFolder().
+  void linkPlugin(const std::filesystem::path& plugin) const;
+  const std::filesystem::path& libraryFolder() const { return folder_; }
+  std::filesystem::path topologyFile() const { return folder_ / "topology.xml"; }
+  // Ranks add the names of files to remove.
+  std::filesystem::path leftoverList() const { return folder_ / "leftovers"; }
+  // Of the process whose first rank this is.
+  std::filesystem::path logFile(Network network, int rank) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path logs_;
+};
+
+}  // namespace braid::tools::rig
