@@ -63,7 +63,7 @@ std::vector<ElfSymbol> ElfFile::symbols() const {
 
 std::vector<uintptr_t> ElfFile::importSlots(std::string_view function) const {
   std::vector<uintptr_t> slots;
-  GElf_Shdr importsHeader, header;
+  GElf_Shdr importsHeader{}, header{};
   Elf_Data* imports = elf_getdata(findSection(elf_, ".dynsym", importsHeader), nullptr);
   if (!imports) return slots;
 

@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 // The first rank to fail is often not the cause, so the others get this long to speak.
 constexpr auto kGrace = 300ms;
-constexpr size_t kMostQuotedLines = 6;
+constexpr size_t kMostQuotedLines = 4;
 
 }  // namespace
 
@@ -140,7 +140,9 @@ std::string Job::quoteLogs() const {
     const RankLog log = RankLog::read(rig_.workspace.logFile(network_, rank));
     const std::string source =
         step == 1 ? fmt::format("rank {}", rank) : fmt::format("ranks {}-{}", rank, rank + step - 1);
-    for (size_t i = 0; i < std::min(log.complaints.size(), kMostQuotedLines); ++i) {
+    for (size_t i = 0; i < log.complaints.size(); ++i) {
+      // The first lines tend to hold the cause, and the last a dying process's words.
+      if (i >= kMostQuotedLines && i + 1 < log.complaints.size()) continue;
       text += fmt::format("\n  log of {}: {}", source, log.complaints[i]);
     }
   }

@@ -16,18 +16,18 @@ std::optional<std::string> after(const std::string& line, std::string_view marke
 // NCCL reports these as mere information.
 bool explainsUnloadedPlugin(const std::string& message) {
   const auto has = [&](const char* words) { return message.find(words) != std::string::npos; };
-  if (has("libnccl-net-braid.so: ") || has("Failed to initialize NET plugin")) return true;
-  return has("NET/Plugin") && has("is unsupported");
+  return (has("NET/Plugin") && has("libnccl-net-braid.so: ")) || has("Failed to initialize NET plugin") ||
+         (has("network plugin") && has("is unsupported"));
 }
 
 std::optional<std::string> complaintIn(const std::string& line) {
   if (const auto warning = after(line, "NCCL WARN ")) return "NCCL WARN " + *warning;
   if (auto message = after(line, "NCCL INFO "))
     return explainsUnloadedPlugin(*message) ? message : std::nullopt;
-  if (line.empty() || line.starts_with("NCCL version") || after(line, "NCCL TRACE") ||
-      after(line, "NCCL CALL")) {
-    return std::nullopt;
-  }
+  const bool continuesMessage = line.empty() || line.starts_with(' ');
+  const bool isNccls =
+      line.starts_with("NCCL version") || after(line, "NCCL TRACE") || after(line, "NCCL CALL");
+  if (continuesMessage || isNccls) return std::nullopt;
   return line;
 }
 

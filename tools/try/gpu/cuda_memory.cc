@@ -70,7 +70,7 @@ CudaResult getPointerAttribute(int* value, PointerAttribute attribute, void* poi
     case PointerAttribute::kDeviceOrdinal:
       return answer(value, mapping->device);
     case PointerAttribute::kIsLegacyIpcCapable:
-      return answer(value, 0);
+      return answer(value, mapping->isLegacy);
   }
   return kCudaInvalidValue;
 }
@@ -92,7 +92,7 @@ CudaResult importAllocation(Allocation** allocation, intptr_t fd) {
 
 CudaResult retainAllocation(Allocation** allocation, void* pointer) {
   const auto mapping = findMapping(pointer);
-  if (!mapping) return kCudaInvalidValue;
+  if (!mapping || mapping->isLegacy) return kCudaInvalidValue;
   mapping->allocation->retain();
   return answer(allocation, mapping->allocation);
 }

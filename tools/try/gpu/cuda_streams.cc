@@ -76,6 +76,11 @@ CudaResult waitInStream(Stream* stream, const Event* event) {
   return kCudaSuccess;
 }
 
+CudaResult createEvent(Event** event) {
+  *event = new Event;
+  return kCudaSuccess;
+}
+
 CudaResult destroyEvent(const Event* event) {
   delete event;
   return kCudaSuccess;
@@ -125,7 +130,7 @@ CudaCalls streamCalls(const Program& program) {
       {"cudaStreamGetCaptureInfo_v2", notCapturing},
       {"cudaStreamGetCaptureInfo_v3", notCapturing},
       {"cudaThreadExchangeStreamCaptureMode", standIn(succeed)},
-      {"cudaEventCreateWithFlags", standIn([](Event** event) { return answer(event, new Event); })},
+      {"cudaEventCreateWithFlags", standIn(createEvent)},
       {"cudaEventDestroy", standIn(destroyEvent)},
       {"cudaEventRecord",
        standIn([](Event* event, Stream* stream) { return answer(event, resolve(stream).end()); })},

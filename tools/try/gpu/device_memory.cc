@@ -126,7 +126,7 @@ char* allocateDeviceMemory(size_t bytes, int device) {
   bytes = roundUp(bytes ? bytes : 1, kMappingGranularity);
   Allocation* allocation = Allocation::create(bytes, false);
   if (!allocation) return nullptr;
-  const Mapping mapping{reserveAddresses(bytes), bytes, device, allocation};
+  const Mapping mapping{reserveAddresses(bytes), bytes, device, allocation, true};
   const bool mapped = mapMemory(mapping, 0);
   allocation->release();
   return mapped ? mapping.address : nullptr;

@@ -45,6 +45,8 @@ struct Mapping {
   size_t bytes;
   int device;
   Allocation* allocation;  // Kept alive by the mapping.
+  // As from cudaMalloc. NCCL lets no other GPU use such a buffer directly, which the kernel relies on.
+  bool isLegacy = false;
 };
 
 // Sets the address space aside and explains faults in it. Call it once, before the rest.

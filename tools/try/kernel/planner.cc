@@ -230,7 +230,7 @@ uint64_t Planner::planSide(Direction direction, const char* work, std::vector<La
   size_t part = (channelId_ - p2p.channelBase.of(work)) & (channels - 1);
   if (p2p.partsAreBitReversed) part = reverseBits(part, channels);
   const size_t parts = side.channels.of(work);
-  if (part >= parts) return 0;
+  if (parts == 0 || part >= parts) return 0;
 
   const size_t totalBytes = side.bytes.of(work);
   const size_t partBytes = roundUp(divideUp(totalBytes, parts), kSendRecvPartUnit);

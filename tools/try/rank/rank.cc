@@ -1,6 +1,7 @@
 #include "tools/try/rank/rank.h"
 
 #include <fcntl.h>
+#include <sched.h>
 
 #include <cstdio>
 #include <thread>
@@ -141,6 +142,20 @@ void serve(int socket, const NcclApi& nccl, const Setup& setup) {
   }
 }
 
+// Gives each node cores of its own, as far as they go. Left alone, spinning threads stay wherever they first
+// land, and that luck shifts a whole job's times.
+void keepToNodesCores(int node, int nodes) {
+  cpu_set_t allowed, share;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  const int shares = std::min(nodes, CPU_COUNT(&allowed));
+  const int coresPerShare = CPU_COUNT(&allowed) / shares;
+  CPU_ZERO(&share);
+  for (int core = 0, index = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed) && index++ / coresPerShare == node % shares) CPU_SET(core, &share);
+  }
+  sched_setaffinity(0, sizeof share, &share);
+}
+
 // NCCL's threads and exit handlers use these until the process ends.
 struct Process {
   explicit Process(const Setup& setup)
@@ -167,8 +182,10 @@ void serveRanks(const std::vector<int>& sockets) {
     fcntl(sockets[i], F_SETFD, FD_CLOEXEC);
     if (!receiveMessage(sockets[i], setups[i])) fatal("only braid try itself starts ranks");
   }
+  const Setup& first = setups.front();
+  keepToNodesCores(first.machine.node, first.ranks / first.machine.gpus);
   try {
-    process = new Process(setups.front());
+    process = new Process(first);
   } catch (const std::exception& error) {
     fatal(error.what());
   }
