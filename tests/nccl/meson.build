@@ -1,0 +1,29 @@
+wrapper_plugin = shared_module(
+  'wrapper_plugin',
+  'wrapper_plugin.cc',
+  include_directories: root,
+  dependencies: dl,
+  override_options: test_options,
+)
+
+nccl_tests = executable(
+  'nccl_tests',
+  'collectives_test.cc',
+  'common_test.cc',
+  'failures_test.cc',
+  dependencies: [test_main, tools_common],
+  override_options: test_options,
+)
+
+foreach group : ['common', 'collectives', 'lifecycle', 'failures']
+  test(
+    'nccl ' + group,
+    nccl_tests,
+    args: '[@0@]'.format(group),
+    env: test_env + {'BRAID_TEST_WRAPPER': wrapper_plugin.full_path()},
+    depends: [braid, wrapper_plugin],
+    suite: 'nccl',
+    is_parallel: false,
+    timeout: 600,
+  )
+endforeach
