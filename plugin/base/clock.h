@@ -1,0 +1,11 @@
+#pragma once
+
+#include <chrono>
+
+namespace braid {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+}  // namespace braid

@@ -1,0 +1,35 @@
+#include "plugin/base/fd.h"
+
+#include <unistd.h>
+
+#include <vector>
+
+namespace braid {
+namespace {
+
+// Indexed by descriptor; guarded by holdOffFork.
+std::vector<bool>* owned = nullptr;
+
+}  // namespace
+
+Fd::Fd(int number) : number_(number) {
+  if (owned == nullptr) owned = new std::vector<bool>;
+  if (owned->size() <= static_cast<size_t>(number)) owned->resize(number + 1);
+  (*owned)[number] = true;
+}
+
+void Fd::close() {
+  if (number_ < 0) return;
+  const auto lock = holdOffFork();
+  (*owned)[number_] = false;
+  ::close(std::exchange(number_, -1));
+}
+
+void Fd::closeInherited() {
+  for (size_t number = 0; owned != nullptr && number < owned->size(); ++number) {
+    if ((*owned)[number]) ::close(static_cast<int>(number));
+    (*owned)[number] = false;
+  }
+}
+
+}  // namespace braid

@@ -1,0 +1,116 @@
+#include "plugin/base/interface_choice.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "plugin/base/text.h"
+
+namespace braid {
+namespace {
+
+// How likely an interface is to reach the job's other hosts, best first. Only the best tier found is used.
+enum class Tier { kInfiniBand, kBootstrapSubnet, kNic, kPodVeth, kTunnel, kLoopback, kDeadEnd };
+
+bool isKind(const Interface& interface, std::initializer_list<std::string_view> kinds) {
+  return std::ranges::count(kinds, interface.kind) != 0;
+}
+
+bool isNic(const Interface& interface) {
+  return isKind(interface, {"", "bond", "team", "vlan", "macvlan", "ipvlan", "ipoib", "dsa"});
+}
+
+bool isDeadEnd(const Interface& interface, const std::vector<Interface>& all) {
+  if (interface.name.starts_with("docker") || interface.name.starts_with("virbr"))
+    return !interface.hasGateway;
+  if (interface.hasGateway) return false;
+  if (!isKind(interface, {"bridge"})) return isKind(interface, {"dummy"});
+  return std::ranges::none_of(
+      all, [&](const Interface& port) { return port.master == interface.index && isNic(port); });
+}
+
+Tier tierOf(const Interface& interface, const std::vector<Interface>& all, const Settings& settings) {
+  const auto holdsBootstrap = [&](const Subnet& subnet) {
+    return subnet.contains(*settings.bootstrapAddress);
+  };
+  if (interface.name.starts_with("ib")) return Tier::kInfiniBand;
+  if (settings.bootstrapAddress && std::ranges::any_of(interface.addresses, holdsBootstrap)) {
+    return Tier::kBootstrapSubnet;
+  }
+  if (interface.loopback) return Tier::kLoopback;
+  if (isDeadEnd(interface, all)) return Tier::kDeadEnd;
+  if (isNic(interface) || isKind(interface, {"bridge", "openvswitch"})) return Tier::kNic;
+  return isKind(interface, {"veth", "netkit"}) ? Tier::kPodVeth : Tier::kTunnel;
+}
+
+// A veth is a pod's way out if it has the gateway, or if there is no NIC. Otherwise it leads into a pod.
+void keepBestTier(std::vector<Interface>& usable, const std::vector<Interface>& all,
+                  const Settings& settings) {
+  const auto tier = [&](const Interface& interface) { return tierOf(interface, all, settings); };
+  const bool vethLeadsOut = std::ranges::none_of(usable, [&](const Interface& interface) {
+    return tier(interface) == Tier::kNic && interface.hasGateway;
+  });
+  const Tier best = tier(*std::ranges::min_element(usable, {}, tier));
+  std::erase_if(usable, [&](const Interface& interface) {
+    const bool wayOut =
+        best == Tier::kNic && tier(interface) == Tier::kPodVeth && vethLeadsOut && interface.hasGateway;
+    return tier(interface) != best && !wayOut;
+  });
+}
+
+std::vector<Subnet> usableAddresses(const Interface& interface, const Settings& settings) {
+  const auto first = [&](int version, bool linkLocal) {
+    return std::ranges::find_if(interface.addresses, [&](const Subnet& subnet) {
+      return subnet.address.version == version && settings.ipVersion.value_or(version) == version &&
+             subnet.address.isLinkLocal() == linkLocal &&
+             settings.interfaces.admits(interface.name, subnet.address);
+    });
+  };
+  std::vector<Subnet> usable;
+  for (const bool linkLocal : {false, true}) {
+    for (const int version : {4, 6}) {
+      if (const auto found = first(version, linkLocal); found != interface.addresses.end())
+        usable.push_back(*found);
+    }
+    if (!usable.empty() || !settings.interfaces.selects()) break;  // link-local only when asked for
+  }
+  return usable;
+}
+
+Status noInterface(const std::vector<Interface>& all, const Settings& settings) {
+  std::vector<std::string> present;
+  for (const Interface& interface : all) {
+    std::vector<std::string> facts;
+    for (const Subnet& subnet : interface.addresses)
+      facts.push_back(format("%s/%d", subnet.address.text().c_str(), subnet.prefix));
+    if (facts.empty()) continue;
+    if (!interface.running) facts.emplace_back("down");
+    present.push_back(interface.name + " (" + join(facts, ", ") + ")");
+  }
+  std::string message = "no running network interface has a usable address";
+  if (!settings.interfaces.empty()) message += " and matches " + settings.interfacesOrigin;
+  if (settings.ipVersion) message += format(" (NCCL_SOCKET_FAMILY allows only IPv%d)", *settings.ipVersion);
+  return {Blame::kUsage, message + "; this host has " + (present.empty() ? "none" : join(present, ", "))};
+}
+
+}  // namespace
+
+Result<std::vector<Interface>> chooseInterfaces(const std::vector<Interface>& all, const Settings& settings) {
+  std::vector<Interface> usable;
+  for (Interface interface : all) {
+    interface.addresses = usableAddresses(interface, settings);
+    if (interface.running && !interface.addresses.empty()) usable.push_back(std::move(interface));
+  }
+  // Naming an interface that has only a link-local address is meant; matching it by prefix beside others is
+  // not.
+  const auto linkLocalOnly = [](const Interface& interface) {
+    return interface.addresses[0].address.isLinkLocal();
+  };
+  if (!std::ranges::all_of(usable, linkLocalOnly)) std::erase_if(usable, linkLocalOnly);
+  if (usable.empty()) return noInterface(all, settings);
+
+  if (!settings.interfaces.selects()) keepBestTier(usable, all, settings);
+  if (usable.size() > kMostInterfaces) usable.resize(kMostInterfaces);
+  return usable;
+}
+
+}  // namespace braid

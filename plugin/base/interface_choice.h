@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "plugin/base/interfaces.h"
+#include "plugin/base/settings.h"
+
+namespace braid {
+
+inline constexpr size_t kMostInterfaces = 16;  // as in stock NCCL
+
+// The interfaces to use, each left with its one or two usable addresses, IPv4 first. Never empty.
+Result<std::vector<Interface>> chooseInterfaces(const std::vector<Interface>& all, const Settings& settings);
+
+}  // namespace braid

@@ -1,0 +1,24 @@
+#include "plugin/base/log.h"
+
+#include <atomic>
+
+namespace braid::log {
+namespace {
+
+std::atomic<Sink> currentSink{nullptr};
+
+void write(Level level, const std::string& text, const char* file, int line) {
+  if (const Sink sink = currentSink.load()) sink(level, file, line, text.c_str());
+}
+
+}  // namespace
+
+void setSink(Sink sink) { currentSink.store(sink); }
+
+void warn(const std::string& text, const char* file, int line) { write(Level::kWarning, text, file, line); }
+void startUp(const std::string& text, const char* file, int line) {
+  write(Level::kStartUp, text, file, line);
+}
+void detail(const std::string& text, const char* file, int line) { write(Level::kDetail, text, file, line); }
+
+}  // namespace braid::log

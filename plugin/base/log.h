@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace braid::log {
+
+enum class Level { kWarning, kStartUp, kDetail };
+using Sink = void (*)(Level level, const char* file, int line, const char* text);
+
+// Lines go nowhere until a sink is set.
+void setSink(Sink sink);
+
+void warn(const std::string& text, const char* file = __builtin_FILE(), int line = __builtin_LINE());
+void startUp(const std::string& text, const char* file = __builtin_FILE(), int line = __builtin_LINE());
+void detail(const std::string& text, const char* file = __builtin_FILE(), int line = __builtin_LINE());
+
+}  // namespace braid::log

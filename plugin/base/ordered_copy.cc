@@ -1,0 +1,28 @@
+#include "plugin/base/ordered_copy.h"
+
+#include <cstdint>
+#include <cstring>
+
+namespace braid {
+namespace {
+
+template <class Word>
+void copyWord(std::byte*& to, const std::byte*& from) {
+  Word word;
+  std::memcpy(&word, from, sizeof word);
+  __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+  to += sizeof word;
+  from += sizeof word;
+}
+
+}  // namespace
+
+void copyInOrder(std::byte* to, const std::byte* from, size_t size) {
+  for (; size > 0 && reinterpret_cast<uintptr_t>(to) % sizeof(uint64_t) != 0; --size)
+    copyWord<uint8_t>(to, from);
+#pragma GCC unroll 8
+  for (size_t words = size / sizeof(uint64_t); words > 0; --words) copyWord<uint64_t>(to, from);
+  for (size %= sizeof(uint64_t); size > 0; --size) copyWord<uint8_t>(to, from);
+}
+
+}  // namespace braid

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+namespace braid {
+
+// A buffer that costs memory only where it has been written, and can give that memory back.
+class Pages {
+ public:
+  // Throws std::bad_alloc.
+  explicit Pages(size_t size);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  std::byte* data() const { return data_; }
+  size_t size() const { return size_; }
+
+  // Discards the contents.
+  void release();
+
+ private:
+  std::byte* data_;
+  size_t size_;
+};
+
+}  // namespace braid

@@ -1,0 +1,63 @@
+#include "plugin/base/process.h"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <new>
+#include <system_error>
+#include <thread>
+
+#include "plugin/base/fd.h"
+#include "plugin/base/log.h"
+#include "plugin/base/text.h"
+
+namespace braid {
+
+std::atomic<uint32_t> detail::forkCount{0};
+
+namespace {
+
+std::recursive_mutex forkMutex;
+
+void enterChild() {
+  new (&forkMutex) std::recursive_mutex;  // its owner, a thread id, does not exist in the child
+  detail::forkCount.fetch_add(1);
+  Fd::closeInherited();
+}
+
+[[gnu::constructor]] void watchForks() {
+  pthread_atfork([] { forkMutex.lock(); }, [] { forkMutex.unlock(); }, enterChild);
+}
+
+[[noreturn]] void repeat(const char* name, const std::function<void()>& step) {
+  pthread_setname_np(pthread_self(), name);
+  for (;;) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      log::warn(format("thread %s: %s", name, error.what()));
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> holdOffFork() { return std::unique_lock(forkMutex); }
+
+Status startThread(const char* name, std::function<void()> step) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  Status status;
+  try {
+    std::thread(repeat, name, std::move(step)).detach();
+  } catch (const std::system_error& error) {
+    status = Status::fromErrno(format("cannot start thread %s", name), error.code().value());
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return status;
+}
+
+}  // namespace braid

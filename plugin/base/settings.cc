@@ -1,0 +1,150 @@
+#include "plugin/base/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "plugin/base/text.h"
+
+namespace braid {
+namespace {
+
+constexpr std::string_view kOwnPrefix = "NCCL_BRAID_";
+
+Status invalid(std::string cure) { return {Blame::kUsage, std::move(cure)}; }
+
+Status parseChoice(const std::string& value, const std::vector<std::string>& choices, std::string& into) {
+  for (const std::string& choice : choices) {
+    if (lowerCase(choice) != lowerCase(value)) continue;
+    into = choice;
+    return {};
+  }
+  const auto nearest = nearestWord(value, choices);
+  return invalid("use one of " + join(choices, ", ") + (nearest ? " (did you mean " + *nearest + "?)" : ""));
+}
+
+// As in stock NCCL, -1 and -2 stand for the default, and more than the most is cut to the most.
+template <std::optional<int> Settings::*kMember, int kLeast, int kMost = INT_MAX>
+Status parseStockNumber(const std::string& value, Settings& into) {
+  const auto number = parseInteger(value, 0);
+  if (number && (*number == -1 || *number == -2)) return {};
+  if (!number || *number < kLeast) return invalid(format("use a whole number, %d or more", kLeast));
+  into.*kMember = static_cast<int>(std::min<int64_t>(*number, kMost));
+  return {};
+}
+
+Status parseTransport(const std::string& value, Settings& into) {
+  return parseChoice(value, {"auto", "socket", "ib", "erdma", "ofi"}, into.transport);
+}
+
+Status parseCongestion(const std::string& value, Settings& into) {
+  return parseChoice(value, {"auto", "host"}, into.congestion);
+}
+
+Status parsePortRange(const std::string& value, Settings& into) {
+  const size_t dash = value.find('-');
+  const int64_t low = parseInteger(value.substr(0, dash)).value_or(0);
+  const int64_t high = dash == std::string::npos ? low : parseInteger(value.substr(dash + 1)).value_or(0);
+  if (low < 1 || low > high || high > UINT16_MAX) {
+    return invalid("write LOW-HIGH with 1 <= LOW <= HIGH <= 65535, such as 40000-40100");
+  }
+  into.portRange = {static_cast<uint16_t>(low), static_cast<uint16_t>(high)};
+  return {};
+}
+
+Status parseInterfaces(const char* variable, const std::string& value, Settings& into) {
+  auto filter = NameFilter::parse(value);
+  BRAID_TRY(filter.status());
+  into.interfaces = *filter;
+  into.interfacesOrigin = variable + ("=" + value);
+  return {};
+}
+
+Status parseStockInterfaces(const std::string& value, Settings& into) {
+  return value.size() < 2 ? Status() : parseInterfaces("NCCL_SOCKET_IFNAME", value, into);  // as stock
+}
+
+Status parseOwnInterfaces(const std::string& value, Settings& into) {
+  return parseInterfaces("NCCL_BRAID_IFNAME", value, into);
+}
+
+// Recipes in wide use say "IPv4", which stock ignores; it is no reason to stop a job.
+Status parseFamily(const std::string& value, Settings& into) {
+  std::string family;
+  BRAID_TRY(parseChoice(value, {"AF_INET", "AF_INET6", "AF_UNSPEC", "IPv4", "IPv6"}, family));
+  if (family != "AF_UNSPEC") into.ipVersion = family.ends_with('6') ? 6 : 4;
+  return {};
+}
+
+// Only a hint for choosing an interface: NCCL checks the value, and a host name is not looked up.
+Status parseBootstrapAddress(const std::string& value, Settings& into) {
+  const std::string host = value.starts_with('[') ? value.substr(1, value.find_first_of("%]") - 1)
+                                                  : value.substr(0, value.find(':'));
+  into.bootstrapAddress = IpAddress::parse(host);
+  return {};
+}
+
+constexpr SettingSpec kTable[] = {
+    {"NCCL_COMM_ID", parseBootstrapAddress},
+    {"NCCL_SOCKET_IFNAME", parseStockInterfaces},
+    {"NCCL_SOCKET_FAMILY", parseFamily},
+    {"NCCL_SOCKET_NTHREADS", parseStockNumber<&Settings::socketThreads, 0, 16>},
+    {"NCCL_NSOCKS_PERTHREAD", parseStockNumber<&Settings::socketsPerThread, 0, 64>},
+    {"NCCL_SOCKET_SNDBUF", parseStockNumber<&Settings::sendBufferBytes, 0>},
+    {"NCCL_SOCKET_RCVBUF", parseStockNumber<&Settings::receiveBufferBytes, 0>},
+    {"NCCL_SOCKET_MIN_TASKSIZE", parseStockNumber<&Settings::leastChunkBytes, 0, 1 << 30>},
+    {"NCCL_SOCKET_RETRY_CNT", parseStockNumber<&Settings::connectRetries, 0>},
+    {"NCCL_SOCKET_RETRY_SLEEP_MSEC", parseStockNumber<&Settings::retrySleepMs, 0, 3'600'000>},
+    {"NCCL_BRAID_TRANSPORT", parseTransport},
+    {"NCCL_BRAID_IFNAME", parseOwnInterfaces},
+    {"NCCL_BRAID_PORT_RANGE", parsePortRange},
+    {"NCCL_BRAID_TCP_CONGESTION", parseCongestion},
+};
+
+}  // namespace
+
+std::span<const SettingSpec> settingsTable() { return kTable; }
+
+Environment processEnvironment() {
+  Environment environment;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (text.starts_with("NCCL_") && equals != std::string_view::npos) {
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  return environment;
+}
+
+Result<Settings> parseSettings(const Environment& environment) {
+  Settings settings;
+  for (const SettingSpec& spec : kTable) {
+    const auto found = environment.find(spec.name);
+    const std::string value(found == environment.end() ? "" : trim(found->second));
+    if (value.empty()) continue;
+    BRAID_TRY(spec.parse(value, settings).within(format("%s=%s is not valid", spec.name, value.c_str())));
+  }
+  return settings;
+}
+
+std::vector<std::string> unknownSettings(const Environment& environment) {
+  std::vector<std::string> known;
+  for (const SettingSpec& spec : kTable) {
+    if (std::string_view(spec.name).starts_with(kOwnPrefix))
+      known.emplace_back(spec.name + kOwnPrefix.size());
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [name, value] : environment) {
+    if (!name.starts_with(kOwnPrefix)) continue;
+    const std::string ending = name.substr(kOwnPrefix.size());
+    if (std::ranges::count(known, ending) != 0) continue;
+    const auto nearest = nearestWord(ending, known);
+    warnings.push_back(name + " is not a setting of this version and has no effect" +
+                       (nearest ? format("; did you mean NCCL_BRAID_%s?", nearest->c_str()) : ""));
+  }
+  return warnings;
+}
+
+}  // namespace braid

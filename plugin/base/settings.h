@@ -1,0 +1,58 @@
+// Every environment variable that Braid reads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugin/base/name_filter.h"
+#include "plugin/base/status.h"
+
+namespace braid {
+
+struct PortRange {
+  uint16_t low;
+  uint16_t high;
+};
+
+// An empty optional leaves the choice to Braid or the kernel.
+struct Settings {
+  std::string transport = "auto";
+  std::optional<PortRange> portRange;
+  NameFilter interfaces;
+  std::string interfacesOrigin;  // "VARIABLE=value", for messages
+  std::optional<int> ipVersion;
+  std::optional<IpAddress> bootstrapAddress;
+  std::string congestion = "auto";
+
+  std::optional<int> socketThreads;
+  std::optional<int> socketsPerThread;
+  std::optional<int> sendBufferBytes;
+  std::optional<int> receiveBufferBytes;
+  std::optional<int> leastChunkBytes;
+  std::optional<int> connectRetries;
+  std::optional<int> retrySleepMs;
+};
+
+struct SettingSpec {
+  const char* name;
+  Status (*parse)(const std::string& value, Settings& into);
+};
+
+// Later entries override earlier ones.
+std::span<const SettingSpec> settingsTable();
+
+using Environment = std::map<std::string, std::string>;
+Environment processEnvironment();
+
+// Fails with the variable, its value and what it should be.
+Result<Settings> parseSettings(const Environment& environment);
+
+// One warning for each NCCL_BRAID_ variable that means nothing.
+std::vector<std::string> unknownSettings(const Environment& environment);
+
+}  // namespace braid
