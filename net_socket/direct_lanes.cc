@@ -1,0 +1,70 @@
+#include "net_socket/direct_lanes.h"
+
+#include <sys/epoll.h>
+
+#include "net_socket/idle_gate.h"
+#include "net_socket/stream_reader.h"
+#include "net_socket/stream_writer.h"
+
+namespace braid::socket {
+namespace {
+
+class WritingLane final : public Lane {
+ public:
+  explicit WritingLane(Fd socket) : socket_(std::move(socket)) {}
+
+  Result<size_t> send(std::span<const Frame> frames) override {
+    if (!gate_.worthTrying()) return size_t{0};
+    auto progress = writer_.write(socket_, frames);
+    BRAID_TRY(progress.status());
+    gate_.record(progress->bytes > 0);
+    taken_ += progress->frames;
+    return progress->frames;
+  }
+
+  uint64_t settled() override { return taken_; }
+  Status poll(LaneSink& /*sink*/) override { return {}; }
+
+ private:
+  Fd socket_;
+  IdleGate gate_{socket_, EPOLLOUT};
+  StreamWriter writer_;
+  uint64_t taken_ = 0;
+};
+
+class ReadingLane final : public Lane {
+ public:
+  explicit ReadingLane(Fd socket) : socket_(std::move(socket)) {}
+
+  Result<size_t> send(std::span<const Frame> /*frames*/) override { return wrongDirection(); }
+  uint64_t settled() override { return 0; }
+
+  Status poll(LaneSink& sink) override {
+    if (!reader_.holdsFrames() && !gate_.worthTrying()) return {};
+    auto moved = reader_.read(socket_, sink);
+    BRAID_TRY(moved.status());
+    gate_.record(*moved);
+    return {};
+  }
+
+  void rest() override {
+    reader_.releaseMemory();
+    gate_.park();
+  }
+
+ private:
+  Fd socket_;
+  IdleGate gate_{socket_, EPOLLIN};
+  StreamReader reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Lane> directWritingLane(Fd socket) {
+  return std::make_unique<WritingLane>(std::move(socket));
+}
+std::unique_ptr<Lane> directReadingLane(Fd socket) {
+  return std::make_unique<ReadingLane>(std::move(socket));
+}
+
+}  // namespace braid::socket

@@ -1,0 +1,82 @@
+#include "net_socket/socket_transport.h"
+
+#include "net_socket/direct_lanes.h"
+#include "net_socket/stream_plan.h"
+#include "net_socket/worker_lanes.h"
+#include "plugin/base/text.h"
+
+namespace braid::socket {
+namespace {
+
+constexpr int kUnknownSpeedMbps = 10000;  // as stock reports it
+
+// The handshake's socket is the stream, so there is nothing to agree on.
+class StreamSetup final : public LaneSetup {
+ public:
+  StreamSetup(bool writes, int workers) : writes_(writes), workers_(workers) {}
+
+  Offer offer() const override { return {}; }
+  Status meet(const Offer& /*peers*/) override { return {}; }
+  Result<bool> ready() override { return true; }
+
+  std::unique_ptr<Lane> finish(Fd socket) override {
+    if (workers_ > 0 && perProcess<WorkerPool>().start(workers_)) {
+      return (writes_ ? workerWritingLane : workerReadingLane)(std::move(socket), perProcess<WorkerPool>());
+    }
+    return (writes_ ? directWritingLane : directReadingLane)(std::move(socket));
+  }
+
+ private:
+  bool writes_;
+  int workers_;
+};
+
+class SocketRail final : public Rail {
+ public:
+  SocketRail(RailInfo info, int workers) : Rail(std::move(info)), workers_(workers) {}
+
+  Result<std::unique_ptr<LaneSetup>> openLane(Side side, LaneRole role) override {
+    const bool writes = (side == Side::kSender) != (role == LaneRole::kReturn);
+    return {std::make_unique<StreamSetup>(writes, role == LaneRole::kBulk ? workers_ : 0)};
+  }
+
+  Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
+    if (memory.kind != MemoryKind::kHost) return Status(Blame::kUsage, "TCP cannot reach GPU memory");
+    return std::make_unique<Region>();
+  }
+
+ private:
+  int workers_;
+};
+
+std::string summaryOf(const Interface& interface, int speedMbps, const StreamPlan& plan) {
+  std::vector<std::string> facts;
+  for (const Subnet& subnet : interface.addresses) facts.push_back(subnet.address.text());
+  facts.push_back(format("%d Mb/s", speedMbps));
+  if (plan.streams > 0) facts.push_back(format("%d streams on %d workers", plan.streams, plan.workers));
+  return interface.name + " (" + join(facts, ", ") + ")";
+}
+
+}  // namespace
+
+Result<Rails> discover(const Host& host) {
+  Rails rails;
+  for (const Interface& interface : host.interfaces) {
+    const StreamPlan plan = planStreams(host.settings, interface.speedMbps, host.cores);
+    const int speedMbps = interface.speedMbps > 0 ? interface.speedMbps : kUnknownSpeedMbps;
+    RailInfo info{
+        .transport = TransportId::kSocket,
+        .transportName = "socket",
+        .name = interface.name,
+        .pciPath = interface.pciPath,
+        .speedMbps = speedMbps,
+        .interface = rails.size(),
+        .summary = summaryOf(interface, speedMbps, plan),
+        .capabilities = {.needsReturnLane = true, .bulkLanes = static_cast<uint32_t>(plan.streams)}};
+    if (const auto least = host.settings.leastChunkBytes) info.capabilities.leastChunkBytes = *least;
+    rails.push_back(std::make_unique<SocketRail>(std::move(info), plan.workers));
+  }
+  return rails;
+}
+
+}  // namespace braid::socket

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "net_socket/stream_header.h"
+#include "plugin/base/fd.h"
+#include "plugin/base/pages.h"
+
+namespace braid::socket {
+
+// Reads frames from a TCP stream: small ones many at a time through a buffer, large ones straight into
+// their place.
+class StreamReader {
+ public:
+  StreamReader();
+
+  // True if anything moved. False means that only the socket can bring more, or that the sink wants none.
+  Result<bool> read(const Fd& socket, LaneSink& sink);
+
+  bool holdsFrames() const { return buffered() >= sizeof(StreamHeader); }
+  void releaseMemory();
+
+ private:
+  size_t buffered() const { return end_ - begin_; }
+
+  Status deliverBuffered(LaneSink& sink);
+  Status beginFrame(LaneSink& sink);
+  Status endFrame(LaneSink& sink);
+  Result<size_t> fill(const Fd& socket, bool& drained);
+
+  Pages buffer_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+
+  StreamHeader header_{};
+  bool inFrame_ = false;
+  std::byte* destination_ = nullptr;
+  size_t missing_ = 0;
+  bool expectsLarge_ = true;
+};
+
+}  // namespace braid::socket

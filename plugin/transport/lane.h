@@ -1,0 +1,78 @@
+// A lane is one connection on a rail. It moves bytes and reports events, and knows nothing of tags,
+// requests or other lanes. No call blocks, and calls on one lane never overlap.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "plugin/base/status.h"
+#include "plugin/transport/region.h"
+
+namespace braid {
+
+// Core's header for a packet, which lanes carry without reading it.
+using Label = std::array<uint32_t, 4>;
+
+// How many buffers a receiver can have granted at once.
+inline constexpr uint32_t kMostSlots = 256;
+
+// Where a chunk belongs: `offset` bytes into the buffer that the receiver granted as `slot`.
+struct Target {
+  Window window;
+  uint32_t offset = 0;
+  uint16_t slot = 0;
+};
+
+// Packets are small, arrive in order, and go wherever the receiver then says. Chunks go to their target.
+struct Frame {
+  enum class Kind : uint8_t { kPacket, kChunk };
+
+  Kind kind = Kind::kPacket;
+  uint32_t size = 0;
+  const std::byte* data = nullptr;  // of a packet: always host memory
+  const Region* region = nullptr;   // of a chunk
+  Label label{};                    // of a packet
+  Target target{};                  // of a chunk
+};
+
+// Takes what arrives on a lane. Lanes write to the addresses it gives in address order only.
+class LaneSink {
+ public:
+  // False lets a lane leave further frames where they are, which saves a copy. It is only a hint.
+  virtual bool wantsMore() const = 0;
+
+  // Where the payload goes. Each packet has landed before the next is placed.
+  virtual Result<std::byte*> placePacket(const Label& label, uint32_t size) = 0;
+  virtual Status packetLanded(const Label& label, uint32_t size) = 0;
+
+  // For lanes whose chunks the CPU places; null if no grant covers the range. Safe from any thread.
+  virtual std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) = 0;
+  // Chunks may be reported in pieces.
+  virtual Status chunkLanded(uint16_t slot, uint32_t size) = 0;
+
+ protected:
+  ~LaneSink() = default;
+};
+
+class Lane {
+ public:
+  // Fences the lane: afterwards it reads and writes no buffer. Settled frames still arrive.
+  virtual ~Lane() = default;
+
+  // Takes the first frames and says how many. The caller offers the others again, in the same order.
+  // A taken packet's payload is free again; a chunk's stays in use until the peer has it.
+  virtual Result<size_t> send(std::span<const Frame> frames) = 0;
+
+  // How many of the frames ever taken will arrive even if this process ends now.
+  virtual uint64_t settled() = 0;
+
+  // Delivers what has arrived, always to the same sink. A failure comes after all that preceded it.
+  virtual Status poll(LaneSink& sink) = 0;
+
+  // The lane has been idle for a while: it should give back memory and make polling cheap.
+  virtual void rest() {}
+};
+
+inline Status malformed(const std::string& what) { return {Blame::kPeer, "malformed frame: " + what}; }
+
+}  // namespace braid
