@@ -18,9 +18,29 @@ root = include_directories('.')
 threads = dependency('threads')
 dl = cpp.find_library('dl', required: false)
 
+plugin_part = {'include_directories': root, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
+subdir('plugin/base')
+subdir('plugin/core')
+subdir('net_socket')
+subdir('plugin/abi')
 subdir('tools')
 
-# Declared here so that it lands at the top of the build folder.
+# Declared here so that they land at the top of the build folder.
+plugin = shared_module(
+  'nccl-net',
+  link_whole: abi,
+  link_args: plugin_link_args,
+  link_depends: plugin_exports,
+  dependencies: [threads, dl],
+)
+# Installed under a name that NCCL opens only when NCCL_NET_PLUGIN=braid asks for it.
+custom_target(
+  input: plugin,
+  output: plugin_soname,
+  command: ['cp', '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+)
 braid = executable('braid', braid_sources, dependencies: braid_dependencies, install: true)
 
 if get_option('tests')

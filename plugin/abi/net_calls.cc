@@ -1,0 +1,234 @@
+#include "plugin/abi/net_calls.h"
+
+#include "net_socket/socket_transport.h"
+#include "plugin/base/log.h"
+#include "plugin/base/text.h"
+#include "plugin/core/network.h"
+
+namespace braid::abi {
+namespace {
+
+constexpr Transport kTransports[] = {{"socket", socket::discover}};
+constexpr int kMostComms = 65536;
+constexpr size_t kReportedMessageLimit = size_t{1} << 30;
+
+struct ProcessNetwork : Network {
+  ProcessNetwork() : Network(kTransports) {}
+};
+Network& network() { return perProcess<ProcessNetwork>(); }
+
+std::atomic<nccl::Logger> ncclLogger{nullptr};
+
+void logThroughNccl(log::Level level, const char* file, int line, const char* text) {
+  const nccl::Logger logger = ncclLogger.load();
+  if (logger == nullptr) return;
+  const bool warning = level == log::Level::kWarning;
+  const unsigned long flags =
+      warning ? nccl::kLogAll : nccl::kLogNet | (level == log::Level::kStartUp ? nccl::kLogInit : 0);
+  logger(warning ? nccl::LogLevel::kWarn : nccl::LogLevel::kInfo, flags, file, line, "NET/Braid : %s", text);
+}
+
+nccl::Result codeOf(const Status& status) {
+  if (status.ok()) return nccl::Result::kSuccess;
+  if (status.blame() == Blame::kUsage) return nccl::Result::kInvalidUsage;
+  return status.blame() == Blame::kPeer ? nccl::Result::kRemoteError : nccl::Result::kSystemError;
+}
+
+// NCCL prints no cause of its own.
+Status logged(const Status& status) {
+  if (!status.ok()) log::warn(status.message());
+  return status;
+}
+
+template <class Call>
+nccl::Result guarded(Call call) noexcept {
+  try {
+    return codeOf(call());
+  } catch (const std::exception& error) {
+    logThroughNccl(log::Level::kWarning, __FILE__, __LINE__, error.what());
+    return nccl::Result::kSystemError;
+  }
+}
+
+Status checkOwn(const Connection& connection) {
+  if (!connection.inherited()) [[likely]]
+    return {};
+  return logged(
+      {Blame::kUsage, "a connection cannot be used after fork; make a new communicator in the child"});
+}
+
+void* asPointer(Ticket ticket) { return reinterpret_cast<void*>(ticket); }
+Ticket asTicket(void* pointer) { return reinterpret_cast<Ticket>(pointer); }
+Connection* asConnection(void* comm) { return static_cast<Connection*>(comm); }
+
+}  // namespace
+
+nccl::Result init(nccl::Logger logger) {
+  ncclLogger.store(logger);
+  log::setSink(logThroughNccl);
+  return guarded([] {
+    network();
+    return Status();
+  });
+}
+
+nccl::Result openContext(void** context) {
+  *context = asPointer(newTicket());
+  return nccl::Result::kSuccess;
+}
+
+nccl::Result closeContext(void* context) {
+  return guarded([&] {
+    if (context != nullptr) network().reclaim(asTicket(context));
+    return Status();
+  });
+}
+
+nccl::Result devices(int* count) {
+  return guarded([&] {
+    *count = network().devices().count();
+    return Status();
+  });
+}
+
+nccl::Result properties(int device, nccl::PropertiesV12* out) {
+  return guarded([&] {
+    auto found = network().devices().properties(device);
+    BRAID_TRY(logged(found.status()));
+    *out = {.name = found->name,
+            .pciPath = found->pciPath,
+            .guid = found->guid,
+            .ptrSupport = nccl::kPtrHost,
+            .regIsGlobal = 0,
+            .forceFlush = 0,
+            .speed = found->speedMbps,
+            .port = found->port,
+            .latency = 0,  // ranks never compare it, so a measured one would make them choose differently
+            .maxComms = kMostComms,
+            .maxRecvs = kMostBuffersInReceive,
+            .netDeviceType = nccl::kNetDeviceHost,
+            .netDeviceVersion = 0,
+            .vProps = {1, {device}},
+            .maxP2pBytes = kReportedMessageLimit,
+            .maxCollBytes = kReportedMessageLimit,
+            .maxMultiRequestSize = 1,
+            .railId = -1,
+            .planeId = -1};
+    return Status();
+  });
+}
+
+nccl::Result listen(void* context, int device, void* handle, void** listenComm) {
+  *listenComm = nullptr;
+  return guarded([&] {
+    auto listener = network().listen(asTicket(context), device, handle);
+    if (listener.ok()) *listenComm = asPointer(*listener);
+    return logged(listener.status());
+  });
+}
+
+nccl::Result connect(void* context, int device, void* handle, void** sendComm) {
+  *sendComm = nullptr;
+  return guarded([&] {
+    auto connection = network().connect(asTicket(context), device, handle);
+    if (connection.ok()) *sendComm = static_cast<Connection*>(*connection);
+    return logged(connection.status());
+  });
+}
+
+nccl::Result accept(void* listenComm, void** recvComm) {
+  *recvComm = nullptr;
+  return guarded([&] {
+    auto connection = network().accept(asTicket(listenComm));
+    if (connection.ok()) *recvComm = static_cast<Connection*>(*connection);
+    return logged(connection.status());
+  });
+}
+
+nccl::Result closeListen(void* listenComm) {
+  return guarded([&] {
+    network().closeListener(asTicket(listenComm));
+    return Status();
+  });
+}
+
+nccl::Result close(void* comm) {
+  return guarded([&] {
+    if (comm != nullptr && !asConnection(comm)->inherited()) network().close(asConnection(comm));
+    return Status();
+  });
+}
+
+nccl::Result regMr(void* comm, void* data, size_t bytes, int type, void** mhandle) {
+  *mhandle = nullptr;
+  return guarded([&] {
+    BRAID_TRY(checkOwn(*asConnection(comm)));
+    const MemoryKind kind = type == nccl::kPtrHost ? MemoryKind::kHost : MemoryKind::kGpu;
+    auto region = asConnection(comm)->rail().registerMemory({static_cast<std::byte*>(data), bytes, kind});
+    if (region.ok()) *mhandle = region->release();
+    return logged(region.status());
+  });
+}
+
+nccl::Result deregMr(void* comm, void* mhandle) {
+  return guarded([&] {
+    if (mhandle == nullptr || (comm != nullptr && asConnection(comm)->inherited())) return Status();
+    const std::unique_ptr<Region> region(static_cast<Region*>(mhandle));
+    if (comm != nullptr) asConnection(comm)->withdraw(region.get());
+    return Status();
+  });
+}
+
+nccl::Result isend(void* sendComm, void* data, size_t bytes, int tag, void* mhandle, void** request) {
+  *request = nullptr;
+  return guarded([&] {
+    auto& connection = static_cast<SendConnection&>(*asConnection(sendComm));
+    BRAID_TRY(checkOwn(connection));
+    auto posted = connection.send(static_cast<std::byte*>(data), bytes, tag, static_cast<Region*>(mhandle));
+    if (posted.ok()) *request = *posted;
+    return posted.status();
+  });
+}
+
+template <class Size>
+nccl::Result irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, void** mhandles,
+                   void** request) {
+  *request = nullptr;
+  return guarded([&] {
+    auto& connection = static_cast<RecvConnection&>(*asConnection(recvComm));
+    BRAID_TRY(checkOwn(connection));
+    std::array<RecvBuffer, kMostBuffersInReceive> buffers;
+    if (n < 1 || n > static_cast<int>(buffers.size())) {
+      return logged({Blame::kUsage, format("a receive of %d buffers; the limit is %zu", n, buffers.size())});
+    }
+    for (int i = 0; i < n; ++i) {
+      buffers[i] = {static_cast<std::byte*>(data[i]), static_cast<size_t>(std::max<Size>(sizes[i], 0)),
+                    tags[i], mhandles == nullptr ? nullptr : static_cast<Region*>(mhandles[i])};
+    }
+    auto posted = connection.receive(std::span(buffers).first(n));
+    if (posted.ok()) *request = *posted;
+    return posted.status();
+  });
+}
+template nccl::Result irecv(void*, int, void**, int*, int*, void**, void**);
+template nccl::Result irecv(void*, int, void**, size_t*, int*, void**, void**);
+
+// Host memory needs no flush, and a null request says that it is done.
+nccl::Result iflush(void* /*recvComm*/, int /*n*/, void** /*data*/, int* /*sizes*/, void** /*mhandles*/,
+                    void** request) {
+  *request = nullptr;
+  return nccl::Result::kSuccess;
+}
+
+nccl::Result test(void* request, int* done, int* sizes) {
+  *done = 0;
+  return guarded([&] {
+    Request& open = *static_cast<Request*>(request);
+    BRAID_TRY(checkOwn(*open.owner));
+    auto finished = open.owner->test(open, sizes);
+    if (finished.ok() && *finished) *done = 1;
+    return finished.status();
+  });
+}
+
+}  // namespace braid::abi

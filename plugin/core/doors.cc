@@ -1,0 +1,62 @@
+#include "plugin/core/doors.h"
+
+#include "plugin/base/log.h"
+
+namespace braid {
+
+Result<std::array<Door, 4>> Doors::describe(size_t interface) {
+  const bool first = entries_.empty();
+  if (std::ranges::count(entries_, interface, &Entry::interface) == 0) BRAID_TRY(openOn(interface));
+  for (size_t other = 0; first && other < host_.interfaces.size(); ++other) {
+    if (other != interface) (void)openOn(other);  // tried again, and reported, when NCCL asks for it
+  }
+
+  std::array<Door, 4> doors{};
+  size_t count = 0;
+  const auto add = [&](auto wanted) {
+    for (const Entry& entry : entries_) {
+      if (count == doors.size() || !wanted(entry)) continue;
+      doors[count] = entry.door;
+      doors[count++].chosen = entry.interface == interface ? 1 : 0;
+    }
+  };
+  add([&](const Entry& entry) { return entry.interface == interface; });
+  for (const int version : {4, 6}) {
+    add([&](const Entry& entry) {
+      return entry.interface != interface && entry.door.address.version == version;
+    });
+  }
+  return doors;
+}
+
+// Succeeds if one of the interface's addresses works.
+Status Doors::openOn(size_t interface) {
+  const Interface& nic = host_.interfaces[interface];
+  const tcp::Options options = tcp::Options::from(host_.settings);
+  const size_t before = entries_.size();
+  Status firstFailure;
+  for (const Subnet& subnet : nic.addresses) {
+    auto open = tcp::listen({subnet.address, nic.index}, host_.settings.portRange, options);
+    if (!open.ok()) {
+      if (firstFailure.ok()) firstFailure = open.status();
+      continue;
+    }
+    Door door{.address = subnet.address, .port = open->port};
+    sockets_.push_back(std::move(open->socket));
+
+    // Without this, answers leave by whichever NIC the routes prefer, which a VPC may drop as spoofed.
+    if (host_.multiHomed && !nic.loopback) {
+      if (auto bound = tcp::listen({subnet.address, nic.index, nic.name}, host_.settings.portRange, options);
+          bound.ok()) {
+        door.boundPort = bound->port;
+        sockets_.push_back(std::move(bound->socket));
+      }
+    }
+    entries_.push_back({interface, door});
+    log::detail("listening on " + Endpoint{door.address, door.port}.text() +
+                (door.boundPort == 0 ? "" : " and port " + std::to_string(door.boundPort)));
+  }
+  return entries_.size() > before ? Status() : firstFailure;
+}
+
+}  // namespace braid

@@ -1,0 +1,71 @@
+#include "plugin/core/handshake.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "plugin/base/tcp.h"
+#include "plugin/base/text.h"
+
+namespace braid {
+
+Result<Token> randomToken() {
+  Token token;
+  if (getentropy(token.data(), token.size()) != 0) return Status::fromErrno("cannot get random bytes", errno);
+  return token;
+}
+
+Result<Handle> Handle::read(const void* bytes) {
+  Handle handle;
+  std::memcpy(&handle, bytes, sizeof handle);
+  const auto* raw = static_cast<const uint8_t*>(bytes);
+  if (std::all_of(raw, raw + sizeof handle, [](uint8_t byte) { return byte == 0; })) {
+    return Status(Blame::kUsage, "the peer's handle is all zeros: the peer has not listened; see its log");
+  }
+  if (handle.signature.magic != Signature().magic) {
+    return Status(
+        Blame::kUsage,
+        "the peer's handle is not Braid's: the peer uses stock NCCL's network or another plugin. Install "
+        "Braid on every host and set NCCL_NET_PLUGIN=braid and NCCL_NET=Braid on every rank");
+  }
+  if (handle.signature.version != wire::kVersion) {
+    return Status(Blame::kUsage,
+                  format("the peer's Braid speaks wire version %u, and this one (" BRAID_VERSION
+                         ") version %u. Install the same release on every host",
+                         handle.signature.version, wire::kVersion));
+  }
+  const bool sound = std::ranges::all_of(handle.doors, [](const Door& door) {
+    return door.address.version == 0 ||
+           ((door.address.version == 4 || door.address.version == 6) && door.port != 0);
+  });
+  if (!sound || handle.doors[0].address.version == 0 || handle.bulkLanes > kMostBulkLanes) {
+    return Status(Blame::kUsage, "the peer's handle is damaged");
+  }
+  return handle;
+}
+
+void Greeting::setText(const std::string& words) {
+  text.fill(0);
+  words.copy(text.data(), text.size());
+}
+
+Result<bool> GreetingReader::read(const Fd& socket) {
+  if (filled_ == sizeof greeting_) return true;
+  auto bytes = tcp::receiveSome(socket, std::as_writable_bytes(std::span(&greeting_, 1)).subspan(filled_));
+  BRAID_TRY(bytes.status());
+  filled_ += *bytes;
+  const Signature ours;
+  if (std::memcmp(&greeting_.signature, &ours, std::min(filled_, sizeof ours)) != 0) {
+    return Status(Blame::kPeer, "it does not speak this version of Braid's protocol", EPROTO);
+  }
+  return filled_ == sizeof greeting_;
+}
+
+std::string processName() {
+  std::array<char, 65> host{};
+  gethostname(host.data(), host.size() - 1);
+  return format("%s (pid %d)", printable(host).c_str(), getpid());
+}
+
+}  // namespace braid

@@ -1,0 +1,163 @@
+#include "plugin/core/matcher.h"
+
+#include "plugin/base/ordered_copy.h"
+#include "plugin/base/text.h"
+
+namespace braid {
+
+Matcher::Matcher(Connection* owner) {
+  uint16_t id = 0;
+  for (RecvRequest& request : requests_.all()) {
+    request.owner = owner;
+    for (Slot& slot : request.slots) slot.id = id++;
+  }
+}
+
+Result<RecvRequest*> Matcher::post(std::span<const RecvBuffer> buffers) {
+  RecvRequest* request = requests_.take();
+  if (request == nullptr) return request;
+  request->count = request->missing = buffers.size();
+  request->reportsOwed = 0;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    Slot& slot = request->slots[i];
+    slot.data = buffers[i].data;
+    slot.region = buffers[i].region;
+    slot.capacity = std::min(buffers[i].capacity, wire::kMostMessageBytes);
+    slot.tag = buffers[i].tag;
+    slot.landed = 0;
+    slot.filled = false;
+    if (Spill::Entry* entry = spill_.oldestUnmatched(slot.tag)) {
+      BRAID_TRY(match(slot, entry->size));
+      entry->slot = &slot;
+      if (entry->landed) deliver(*entry);
+    } else {
+      open_.push(&slot);
+    }
+  }
+  return request;
+}
+
+Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
+  BRAID_TRY(checkSequence(message));
+  if (message.size > wire::kMostEagerBytes)
+    return malformed(format("an eager message of %u bytes", message.size));
+  if (Slot* slot = takeOpen(message.tag)) {
+    BRAID_TRY(match(*slot, message.size));
+    arrivingSlot_ = slot;
+    return slot->data;
+  }
+  arrivingEntry_ = spill_.add(message.tag, message.size);
+  if (arrivingEntry_ == nullptr) return malformed("an eager message beyond the sender's credit");
+  return arrivingEntry_->data();
+}
+
+void Matcher::eagerLanded() {
+  if (Slot* slot = std::exchange(arrivingSlot_, nullptr)) {
+    released_ += wire::chargeFor(slot->size);
+    fill(*slot);
+  } else if (Spill::Entry* entry = std::exchange(arrivingEntry_, nullptr)) {
+    entry->landed = true;
+    if (entry->slot != nullptr) deliver(*entry);
+  }
+}
+
+Status Matcher::claim(const wire::Message& message) {
+  BRAID_TRY(checkSequence(message));
+  Slot* slot = takeOpen(message.tag);
+  if (slot == nullptr || slot != grantedSlot(message.slot)) {
+    return malformed(format("buffer %u is not the next granted for tag %d", message.slot, message.tag));
+  }
+  BRAID_TRY(match(*slot, message.size));
+  slot->sequence = message.sequence;
+  inPlace_.push(slot);
+  return {};
+}
+
+std::byte* Matcher::locateChunk(uint16_t slot, uint32_t offset, uint32_t size) {
+  const Slot* granted = grantedSlot(slot);
+  return granted == nullptr || uint64_t{offset} + size > granted->capacity ? nullptr : granted->data + offset;
+}
+
+// A chunk on a bulk lane may land before its claim has been read.
+Status Matcher::chunkLanded(uint16_t slot, uint32_t size) {
+  Slot* granted = grantedSlot(slot);
+  if (granted == nullptr || size > granted->capacity - granted->landed) {
+    return malformed(format("buffer %u was not granted room for %u more bytes", slot, size));
+  }
+  granted->landed += size;
+  return {};
+}
+
+bool Matcher::finishInPlace(uint64_t report) {
+  const uint32_t before = inPlace_.size();
+  for (; !inPlace_.empty() && inPlace_.front()->landed >= inPlace_.front()->size; inPlace_.pop()) {
+    requestOf(inPlace_.front()->id).reportsOwed = report;
+    fill(*inPlace_.front());
+  }
+  return inPlace_.size() != before;
+}
+
+wire::Grant Matcher::grantNext() {
+  Slot& slot = *open_[granted_++];
+  slot.granted.store(true, std::memory_order_release);
+  return {.window = slot.region == nullptr ? Window{} : slot.region->expose(slot.data),
+          .capacity = slot.capacity,
+          .tag = slot.tag,
+          .slot = slot.id};
+}
+
+uint32_t Matcher::landed() {
+  if (!inPlace_.empty()) return inPlace_.front()->sequence;
+  return matched_ - (arrivingSlot_ != nullptr || arrivingEntry_ != nullptr ? 1 : 0);
+}
+
+bool Matcher::hasOpenSlotIn(const Region* region) {
+  return std::ranges::any_of(requests_.all(), [&](const RecvRequest& request) {
+    return std::ranges::any_of(request.slots,
+                               [&](const Slot& slot) { return !slot.filled && slot.region == region; });
+  });
+}
+
+Slot* Matcher::grantedSlot(uint16_t id) {
+  if (id >= kMostSlots) return nullptr;
+  Slot& slot = requestOf(id).slots[id % kMostBuffersInReceive];
+  return slot.granted.load(std::memory_order_acquire) ? &slot : nullptr;
+}
+
+Slot* Matcher::takeOpen(int tag) {
+  for (uint32_t index = 0; index < open_.size(); ++index) {
+    Slot* slot = open_[index];
+    if (slot->tag != tag) continue;
+    open_.erase(index);
+    if (index < granted_) --granted_;
+    return slot;
+  }
+  return nullptr;
+}
+
+Status Matcher::checkSequence(const wire::Message& message) {
+  if (message.sequence != matched_)
+    return malformed(format("message %u came where %u was due", message.sequence, matched_));
+  ++matched_;
+  return {};
+}
+
+Status Matcher::match(Slot& slot, uint32_t size) {
+  if (size > slot.capacity) return oversized(size, slot.capacity, slot.tag);
+  slot.size = size;
+  return {};
+}
+
+void Matcher::deliver(Spill::Entry& entry) {
+  copyInOrder(entry.slot->data, entry.data(), entry.size);
+  fill(*entry.slot);
+  released_ += spill_.markDelivered(entry);
+}
+
+void Matcher::fill(Slot& slot) {
+  slot.granted.store(false, std::memory_order_relaxed);
+  slot.filled = true;
+  --requestOf(slot.id).missing;
+}
+
+}  // namespace braid

@@ -1,0 +1,140 @@
+#include "plugin/core/network.h"
+
+#include <cstring>
+
+namespace braid {
+namespace {
+
+constexpr Duration kTick = std::chrono::milliseconds(50);
+
+}  // namespace
+
+Ticket newTicket() {
+  static std::atomic<Ticket> last{0};
+  return ++last;
+}
+
+Result<Ticket> Network::listen(Ticket context, int device, void* handle) {
+  auto rail = devices_.rail(device);
+  BRAID_TRY(rail.status());
+  BRAID_TRY(startBackground());
+  auto made = acceptor_.expect(**rail);
+  BRAID_TRY(made.status());
+  std::memcpy(handle, &*made, sizeof(Handle));
+  const std::lock_guard lock(mutex_);
+  return listeners_.emplace(newTicket(), Listener{context, made->token}).first->first;
+}
+
+Result<SendConnection*> Network::connect(Ticket context, int device, void* handle) {
+  auto rail = devices_.rail(device);
+  BRAID_TRY(rail.status());
+  auto theirs = Handle::read(handle);
+  BRAID_TRY(theirs.status());
+  BRAID_TRY(startBackground());
+  auto attempt = attemptFor(context, **rail, *theirs);
+  BRAID_TRY(attempt.status());
+  std::memcpy(handle, &*theirs, sizeof(Handle));
+
+  auto connection = (*attempt)->poll();
+  if (connection.ok() && !*connection) return nullptr;
+  const std::lock_guard lock(mutex_);
+  attempts_.erase(theirs->attempt);
+  BRAID_TRY(connection.status());
+  connections_.emplace(connection->get(), Open{*connection});
+  return connection->get();
+}
+
+Result<RecvConnection*> Network::accept(Ticket listener) {
+  std::unique_lock lock(mutex_);
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end())
+    return Status(Blame::kUsage, "accept was called on a listener that is closed");
+  if (found->second.accepted) return nullptr;
+  const Token token = found->second.token;
+  lock.unlock();
+
+  auto connection = acceptor_.take(token);
+  BRAID_TRY(connection.status());
+  if (!*connection) return nullptr;
+  lock.lock();
+  listeners_.at(listener).accepted = true;
+  connections_.emplace(connection->get(), Open{*connection, token});
+  return connection->get();
+}
+
+void Network::closeListener(Ticket listener) {
+  std::unique_lock lock(mutex_);
+  const auto closed = listeners_.extract(listener);
+  lock.unlock();
+  if (closed && !closed.mapped().accepted) acceptor_.forget(closed.mapped().token);
+}
+
+void Network::close(Connection* connection) {
+  std::unique_lock lock(mutex_);
+  const auto closed = connections_.extract(connection);
+  lock.unlock();
+  if (!closed) return;  // inherited through fork
+  if (const auto& token = closed.mapped().token) acceptor_.forget(*token);
+  connection->close();
+}
+
+void Network::reclaim(Ticket context) {
+  std::vector<Ticket> listeners;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [ticket, listener] : listeners_) {
+      if (listener.context == context) listeners.push_back(ticket);
+    }
+    std::erase_if(attempts_, [&](const auto& entry) {
+      if (entry.second.context == context) entry.second.attempt->cancel();
+      return entry.second.context == context;
+    });
+  }
+  for (const Ticket listener : listeners) closeListener(listener);
+}
+
+// Notes a new attempt in the handle, which NCCL brings back with each retry.
+Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, Rail& rail, Handle& handle) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = attempts_.find(handle.attempt); found != attempts_.end())
+    return found->second.attempt;
+  if (handle.transport != rail.info().transport) {
+    return Status(Blame::kUsage, "the peer uses another transport than " + rail.info().transportName +
+                                     "; give every rank the same NCCL_BRAID_TRANSPORT");
+  }
+  auto caller = randomToken();
+  BRAID_TRY(caller.status());
+  const Host& host = devices_.host();
+  auto plan = std::make_shared<const DialPlan>(DialPlan{
+      host.settings, rail, planRoutes(host, rail.info().interface, handle.doors), handle.token, *caller});
+  if (plan->routes.empty()) return Status(Blame::kUsage, "the peer's handle is damaged");
+  handle.attempt = newTicket();
+  auto attempt = std::make_shared<ConnectAttempt>(std::move(plan), handle.bulkLanes);
+  attempts_.emplace(handle.attempt, Attempt{context, attempt});
+  return attempt;
+}
+
+Status Network::startBackground() {
+  const std::lock_guard lock(mutex_);
+  if (!backgroundRuns_) BRAID_TRY(startThread("braid", [this] { runBackground(); }));
+  backgroundRuns_ = true;
+  return {};
+}
+
+void Network::runBackground() {
+  acceptor_.serve(std::max(nextTick_ - Clock::now(), Duration::zero()));
+  if (Clock::now() < nextTick_) return;
+
+  std::vector<std::shared_ptr<ConnectAttempt>> attempts;
+  std::vector<std::shared_ptr<Connection>> connections;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [ticket, entry] : attempts_) attempts.push_back(entry.attempt);
+    for (const auto& [key, entry] : connections_) connections.push_back(entry.connection);
+  }
+  for (const auto& attempt : attempts) attempt->tend();
+  for (const auto& connection : connections) connection->tend();
+  nextTick_ = Clock::now() + kTick;
+}
+
+}  // namespace braid

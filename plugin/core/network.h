@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "plugin/core/acceptor.h"
+#include "plugin/core/connect_attempt.h"
+#include "plugin/core/devices.h"
+
+namespace braid {
+
+// Names a context, listener or connect. Never 0 and never used twice, so a stale one finds nothing.
+using Ticket = uint64_t;
+Ticket newTicket();
+
+// The process's listeners and connections, and its one background thread. It is never destroyed.
+// Its calls are safe from any thread.
+class Network {
+ public:
+  explicit Network(std::span<const Transport> transports)
+      : devices_(transports), acceptor_(devices_.host()) {}
+
+  const Devices& devices() const { return devices_; }
+
+  // `handle` is NCCL's 128 bytes. connect and accept give null until the connection is made.
+  Result<Ticket> listen(Ticket context, int device, void* handle);
+  Result<SendConnection*> connect(Ticket context, int device, void* handle);
+  Result<RecvConnection*> accept(Ticket listener);
+
+  void closeListener(Ticket listener);
+  void close(Connection* connection);
+  // Closes the listeners and unfinished connects that NCCL left behind.
+  void reclaim(Ticket context);
+
+ private:
+  struct Listener {
+    Ticket context;
+    Token token;
+    bool accepted = false;
+  };
+  struct Attempt {
+    Ticket context;
+    std::shared_ptr<ConnectAttempt> attempt;
+  };
+  struct Open {
+    std::shared_ptr<Connection> connection;
+    std::optional<Token> token;  // of a receiver
+  };
+
+  Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, Rail& rail, Handle& handle);
+  Status startBackground();
+  void runBackground();
+
+  Devices devices_;
+  Acceptor acceptor_;
+  std::mutex mutex_;
+  bool backgroundRuns_ = false;
+  Time nextTick_{};  // only the background thread's
+  std::map<Ticket, Listener> listeners_;
+  std::map<Ticket, Attempt> attempts_;
+  std::map<Connection*, Open> connections_;
+};
+
+}  // namespace braid

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "plugin/transport/lane.h"
+
+namespace braid {
+
+// A lane and the frames that it has not taken yet.
+class QueuedLane {
+ public:
+  QueuedLane() = default;
+  QueuedLane(std::unique_ptr<Lane> lane, size_t depth) : lane_(std::move(lane)), depth_(depth) {
+    queue_.reserve(depth + 1);  // a fault always fits
+  }
+
+  explicit operator bool() const { return lane_ != nullptr; }
+  Lane* operator->() const { return lane_.get(); }
+
+  bool empty() const { return queue_.empty(); }
+  bool full() const { return queue_.size() >= depth_; }
+
+  // Gives the count that the lane's settled() must reach for this frame.
+  uint64_t push(const Frame& frame) {
+    queue_.push_back(frame);
+    return ++pushed_;
+  }
+
+  Status flush() {
+    if (queue_.empty()) return {};
+    auto taken = lane_->send(queue_);
+    BRAID_TRY(taken.status());
+    queue_.erase(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(*taken));
+    return {};
+  }
+
+  void fence() {
+    lane_.reset();
+    queue_.clear();
+  }
+
+ private:
+  std::unique_ptr<Lane> lane_;
+  size_t depth_ = 0;
+  uint64_t pushed_ = 0;
+  std::vector<Frame> queue_;
+};
+
+}  // namespace braid

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "plugin/base/tcp.h"
+#include "plugin/core/handshake.h"
+
+namespace braid {
+
+// One way to reach a peer.
+struct Route {
+  tcp::Source source;
+  Endpoint destination;
+
+  bool bound() const { return source.address.version != 0; }
+  std::string text() const;
+};
+
+// The ways to a peer's doors from the interface with this index in `host`, best first: NICs that share a
+// subnet, then the two that NCCL chose, then whatever the kernel's routes say.
+std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors);
+
+}  // namespace braid

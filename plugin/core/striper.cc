@@ -1,0 +1,73 @@
+#include "plugin/core/striper.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "plugin/core/wire.h"
+
+namespace braid {
+namespace {
+
+constexpr double kFade = 0.75;
+constexpr double kUntriedBytesPerSecond = 1e9;
+// A lane that is left idle as too slow gets one chunk after this many times what that chunk would take.
+// So a lane that recovers is noticed, and one that does not costs a few percent.
+constexpr double kIdleTimesBeforeProbe = 32;
+constexpr uint32_t kMostChunkBytes = 512 << 10;
+
+double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+}  // namespace
+
+void Striper::addLane(size_t lane) {
+  if (lanes_.size() <= lane) lanes_.resize(lane + 1);
+  lanes_[lane].present = true;
+  ++count_;
+}
+
+size_t Striper::choose(uint32_t bytes, Time now) const {
+  size_t best = 0;
+  double soonest = std::numeric_limits<double>::infinity();
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    const Record& lane = lanes_[i];
+    if (!lane.present) continue;
+    const double perByte =
+        lane.recentBytes > 0 ? lane.recentSeconds / lane.recentBytes : 1 / kUntriedBytesPerSecond;
+    const double silence = seconds(now - lane.since);
+    if (lane.backlog() == 0 && silence > kIdleTimesBeforeProbe * bytes * perByte) return i;
+    // A lane that has stalled is at least as late as its silence is long.
+    const double draining = lane.backlog() == 0 ? 0 : std::max(lane.backlog() * perByte, silence);
+    if (const double arrival = draining + bytes * perByte; arrival < soonest) {
+      soonest = arrival;
+      best = i;
+    }
+  }
+  return best;
+}
+
+void Striper::posted(size_t lane, uint32_t bytes, Time now) {
+  Record& record = lanes_[lane];
+  if (record.backlog() == 0) record.since = now;
+  record.posted += bytes;
+}
+
+bool Striper::landed(size_t lane, uint32_t total, Time now) {
+  if (lane >= lanes_.size()) return total == 0;
+  Record& record = lanes_[lane];
+  const uint32_t fresh = total - record.landed;
+  if (fresh > record.backlog()) return false;
+  if (fresh == 0) return true;
+  record.recentBytes = kFade * record.recentBytes + fresh;
+  record.recentSeconds = kFade * record.recentSeconds + seconds(now - record.since);
+  record.landed = total;
+  record.since = now;
+  return true;
+}
+
+uint32_t chunkBytesFor(uint32_t size, size_t lanes, uint32_t leastChunkBytes) {
+  const auto share = static_cast<uint32_t>((size + lanes - 1) / lanes);
+  const uint32_t bytes = std::max({std::min(share, kMostChunkBytes), leastChunkBytes, wire::kLineBytes});
+  return (bytes + wire::kLineBytes - 1) / wire::kLineBytes * wire::kLineBytes;
+}
+
+}  // namespace braid

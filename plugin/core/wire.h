@@ -1,0 +1,85 @@
+// The packets of an open connection. docs/architecture.md explains the protocol.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "plugin/transport/rail.h"
+
+namespace braid::wire {
+
+static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
+
+// Covers the handle, the handshake, these packets and their limits, and every transport's framing.
+inline constexpr uint16_t kVersion = 1;
+
+inline constexpr size_t kMostMessageBytes = INT_MAX;  // NCCL reads sizes back as int
+inline constexpr uint32_t kMostEagerBytes = 64 << 10;
+inline constexpr uint32_t kCreditBytes = 1 << 20;
+inline constexpr uint32_t kMostUnacknowledged = 512;
+inline constexpr uint32_t kLineBytes = 128;  // LL128's line, which no cut may split
+inline constexpr uint32_t kMostFaultBytes = 512;
+inline constexpr uint32_t kMostGrantsInReport = 32;
+
+// What an eager message costs in credit. It includes room for the receiver's bookkeeping.
+constexpr uint32_t chargeFor(uint32_t size) { return (size + 63) / 64 * 64 + 64; }
+
+enum class Kind : uint8_t { kEager = 1, kClaim = 2, kGrantMode = 3, kReport = 4, kFault = 5 };
+
+// kEager: the message follows as payload. kClaim: it comes as chunks for the granted `slot`.
+struct Message {
+  Kind kind;
+  uint8_t unused = 0;
+  uint16_t slot = 0;
+  uint32_t sequence;
+  int32_t tag;
+  uint32_t size;
+};
+
+// Whether the receiver should grant each buffer as it is posted.
+struct GrantMode {
+  Kind kind = Kind::kGrantMode;
+  uint8_t wanted;
+  std::array<uint8_t, 14> unused{};
+};
+
+// The receiver's state. All counts are running totals that wrap around. The payload is the grants, and then
+// the bytes that have landed from each bulk lane.
+struct Report {
+  Kind kind = Kind::kReport;
+  uint8_t bulkLanes;
+  uint16_t grants;
+  uint32_t landed;    // messages that have wholly arrived, with all before them
+  uint32_t matched;   // messages that had been matched or spilled when these grants were still unfilled
+  uint32_t released;  // credit
+};
+
+struct Grant {
+  Window window;
+  uint32_t capacity;
+  int32_t tag;
+  uint16_t slot;
+  std::array<uint8_t, 6> unused{};
+};
+
+// The peer has given up. The payload says why.
+struct Fault {
+  Kind kind = Kind::kFault;
+  Blame blame;
+  std::array<uint8_t, 14> unused{};
+};
+
+inline constexpr size_t kMostReportBytes =
+    kMostGrantsInReport * sizeof(Grant) + kMostBulkLanes * sizeof(uint32_t);
+
+inline Kind kindOf(const Label& label) { return static_cast<Kind>(label[0] & 0xff); }
+
+template <class Packet>
+Frame packet(const Packet& header, const std::byte* payload = nullptr, uint32_t size = 0) {
+  return {.size = size, .data = payload, .label = std::bit_cast<Label>(header)};
+}
+
+inline Blame checkedBlame(Blame fromPeer) { return fromPeer == Blame::kUsage ? fromPeer : Blame::kPeer; }
+
+}  // namespace braid::wire
