@@ -10,7 +10,6 @@ project(
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-DBRAID_VERSION="@0@"'.format(meson.project_version()),
-  '-Wshadow=local',
   '-Wno-missing-field-initializers',
   language: 'cpp',
 )
@@ -43,6 +42,7 @@ custom_target(
 )
 braid = executable('braid', braid_sources, dependencies: braid_dependencies, install: true)
 
-if get_option('tests')
+catch2 = dependency('catch2', include_type: 'system', required: get_option('tests'))
+if catch2.found()
   subdir('tests')
 endif

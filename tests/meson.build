@@ -1,5 +1,3 @@
-catch2 = dependency('catch2', include_type: 'system')
-
 # Optimising Catch2's macros would double the build time and speed up nothing that matters.
 test_options = ['optimization=0', 'debug=false']
 test_main = declare_dependency(
@@ -14,11 +12,27 @@ test_main = declare_dependency(
   dependencies: [catch2, threads, dl],
 )
 
+# For tests that drive the built library.
+plugin_test = declare_dependency(
+  link_with: static_library(
+    'plugin_test',
+    'support/child.cc', 'support/comm.cc', 'support/plugin.cc',
+    include_directories: root,
+    override_options: ['optimization=1'],
+  ),
+  dependencies: test_main,
+)
+plugin_test_options = {'depends': plugin, 'is_parallel': false, 'timeout': 600}
+
 test_env = {
   'NCCL_SOCKET_IFNAME': 'lo',
   'BRAID_TEST_COMMAND': braid.full_path(),
-  'BRAID_TEST_PLUGIN': meson.project_build_root() / 'libnccl-net.so',
+  'BRAID_TEST_PLUGIN': plugin.full_path(),
 }
 
+subdir('unit')
+subdir('protocol')
+subdir('conformance')
+subdir('socket')
 subdir('bench')
 subdir('nccl')

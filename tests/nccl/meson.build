@@ -21,7 +21,7 @@ foreach group : ['common', 'collectives', 'lifecycle', 'failures']
     nccl_tests,
     args: '[@0@]'.format(group),
     env: test_env + {'BRAID_TEST_WRAPPER': wrapper_plugin.full_path()},
-    depends: [braid, wrapper_plugin],
+    depends: [braid, plugin, wrapper_plugin],
     suite: 'nccl',
     is_parallel: false,
     timeout: 600,

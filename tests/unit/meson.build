@@ -1,0 +1,9 @@
+unit_tests = executable(
+  'unit_tests',
+  'data_test.cc', 'host_test.cc',
+  cpp_args: '-DBRAID_SOURCE="@0@"'.format(meson.project_source_root()),
+  link_with: [core, net_socket],
+  dependencies: test_main,
+  override_options: test_options,
+)
+test('unit', unit_tests, suite: 'plugin', timeout: 300)

@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Set-up shared by tools/quickstart, tests/run and .ci/run, which source it from the project's root.
+
+readonly nccl_wheel=nvidia-nccl-cu12==2.28.9
+
+# install_packages LIST...: installs what is missing of the Debian packages named in these files.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on; install the equivalents of the packages in $* if it fails." >&2
+    return
+  fi
+  while read -r package; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done < <(grep -hv '^\s*\(#\|$\)' "$@")
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure FOLDER [MESON_OPTION...]
+configure() {
+  local folder=$1
+  shift
+  if [[ ! -f $folder/build.ninja ]]; then
+    meson setup "$folder" "$@"
+  elif (($# > 0)); then
+    meson configure "$folder" "$@"
+  fi
+}
+
+# Puts NVIDIA's wheel where build/braid looks for it, unless the machine has an NCCL that it can run.
+provide_nccl() {
+  if [[ -d build/nccl/nvidia ]] || build/braid try --net stock -b 8 -e 8 &>/dev/null; then return; fi
+  echo "Found no NCCL that runs without a GPU; fetching $nccl_wheel into build/nccl"
+  rm -rf build/nccl.part
+  python3 -m pip install --quiet --no-deps --no-cache-dir --target build/nccl.part "$nccl_wheel"
+  mv -T build/nccl.part build/nccl
+}
