@@ -30,6 +30,7 @@ test_env = {
   'BRAID_TEST_PLUGIN': plugin.full_path(),
 }
 
+subdir('strict_verbs')
 subdir('unit')
 subdir('protocol')
 subdir('conformance')
