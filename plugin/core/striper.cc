@@ -34,7 +34,8 @@ size_t Striper::choose(uint32_t bytes, Time now) const {
     const double perByte =
         lane.recentBytes > 0 ? lane.recentSeconds / lane.recentBytes : 1 / kUntriedBytesPerSecond;
     const double silence = seconds(now - lane.since);
-    if (lane.backlog() == 0 && silence > kIdleTimesBeforeProbe * bytes * perByte) return i;
+    const double hoped = std::min(perByte, lane.latestSecondsPerByte);
+    if (lane.backlog() == 0 && silence > kIdleTimesBeforeProbe * bytes * hoped) return i;
     // A lane that has stalled is at least as late as its silence is long.
     const double draining = lane.backlog() == 0 ? 0 : std::max(lane.backlog() * perByte, silence);
     if (const double arrival = draining + bytes * perByte; arrival < soonest) {
@@ -59,6 +60,7 @@ bool Striper::landed(size_t lane, uint32_t total, Time now) {
   if (fresh == 0) return true;
   record.recentBytes = kFade * record.recentBytes + fresh;
   record.recentSeconds = kFade * record.recentSeconds + seconds(now - record.since);
+  record.latestSecondsPerByte = seconds(now - record.since) / fresh;
   record.landed = total;
   record.since = now;
   return true;

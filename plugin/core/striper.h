@@ -30,6 +30,7 @@ class Striper {
     // Their ratio is the lane's rate. Both fade, so that it follows changes.
     double recentBytes = 0;
     double recentSeconds = 0;
+    double latestSecondsPerByte = 0;
 
     uint32_t backlog() const { return posted - landed; }
   };

@@ -128,7 +128,9 @@ TEST_CASE("communicators can be split, aborted and made anew", "[lifecycle]") {
       {"all", "bootstrap over the network: OK"},
   }));
   CAPTURE(shape, check);
-  const CommandResult result = braidTry(shape + " -b 3M -e 3M -n 1 -w 0 --check " + check);
+  // With the build folder on the path, NCCL would find libnccl-net.so again without Braid's help.
+  const CommandResult result =
+      braidTry(shape + " -b 3M -e 3M -n 1 -w 0 --check " + check, {{"LD_LIBRARY_PATH", ""}});
 
   requireRightOverBraid(result);
   CHECK_THAT(result.out, Mentions("# Checked over Braid: " + line));

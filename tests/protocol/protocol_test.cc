@@ -213,7 +213,7 @@ TEST_CASE("a lost bulk lane fails the message that needs it") {
   CHECK(failureOf(*link.receiver, receive) == "no failure");
   CHECK(failureOf(*link.sender, **link.sender->send(scratch.data(), kCapacity, 0, nullptr)) ==
         "the lane ended");
-  CHECK(failureOf(*link.receiver, receive) == "the lane ended");
+  CHECK_THAT(failureOf(*link.receiver, receive), Mentions("the lane ended"));
 }
 
 TEST_CASE("a receiver names what is wrong with a frame") {

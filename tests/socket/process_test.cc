@@ -254,10 +254,10 @@ ISOLATED_TEST("the library needs only libc and exports only NCCL's symbols", "[p
 ISOLATED_TEST("once NCCL 2.28 has chosen Braid by name, the default name leads to it too", "[trap15]") {
   setenv("NCCL_NET_PLUGIN", "braid", 1);
   const auto& table = netTable<nccl::NetV11>(11);
-  EXPECT(dlopen("libnccl-net.so", RTLD_NOW | RTLD_NOLOAD) == nullptr);
   void* context = nullptr;
   EXPECT(table.init(&context, 1, nullptr, logger, nullptr) == Result::kSuccess);
   void* reopened = dlopen("libnccl-net.so", RTLD_NOW);
+  EXPECT(reopened != openPlugin());  // the forwarder, and not the file found on the library path
   EXPECT(reopened != nullptr && dlsym(reopened, "ncclNetPlugin_v11") == &table);
 }
 
