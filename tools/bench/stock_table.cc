@@ -2,14 +2,14 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <cstring>
+#include <cstdlib>
 #include <system_error>
 
 #include "plugin/abi/net_tables.h"
 #include "tools/common/locate.h"
 #include "tools/common/nccl_library.h"
+#include "tools/common/overwrite.h"
 
 namespace braid::bench {
 namespace {
@@ -43,18 +43,9 @@ void makeSucceed(const tools::ElfSymbol& function) {
 #else
 #error "braid bench supports x86-64 and AArch64"
 #endif
-  char* const code = reinterpret_cast<char*>(function.address);
-  char* const page = code - function.address % sysconf(_SC_PAGESIZE);
-  char* const end = code + sizeof kReturnZero;
-  const auto protect = [&](int access) {
-    if (mprotect(page, end - page, PROT_READ | access) != 0) {
-      throw std::system_error(errno, std::generic_category(), "cannot patch NCCL to run without a GPU");
-    }
-  };
-  protect(PROT_WRITE);
-  std::memcpy(code, kReturnZero, sizeof kReturnZero);
-  protect(PROT_EXEC);
-  __builtin___clear_cache(code, end);
+  if (!tools::overwrite(function.address, kReturnZero, sizeof kReturnZero, PROT_READ | PROT_EXEC)) {
+    throw std::system_error(errno, std::generic_category(), "cannot patch NCCL to run without a GPU");
+  }
 }
 
 }  // namespace

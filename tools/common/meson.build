@@ -6,6 +6,7 @@ tools_common = declare_dependency(
     'elf_file.cc',
     'locate.cc',
     'nccl_library.cc',
+    'overwrite.cc',
     'plugin_log.cc',
     cpp_args: '-DBRAID_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),
     include_directories: root,

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 
+#include "tools/common/overwrite.h"
 #include "tools/try/fatal.h"
 
 namespace braid::tools::rig {
@@ -22,17 +23,14 @@ std::string jumpTo(const void* target) {
 
 std::string setFirstArgument(const void* value) { return withOperand("\x48\xbf", value); }  // movabs rdi
 
-void protect(uintptr_t address, size_t bytes, int access) {
-  const uintptr_t page = address / kPageBytes * kPageBytes;
-  if (mprotect(reinterpret_cast<void*>(page), address + bytes - page, access) != 0) {
+void patch(uintptr_t address, const void* data, size_t bytes, int accessAfter) {
+  if (!overwrite(address, data, bytes, accessAfter)) {
     fatal(std::string("this system forbids changing NCCL's code in memory: ") + std::strerror(errno));
   }
 }
 
 void writeCode(uintptr_t address, const std::string& code) {
-  protect(address, code.size(), PROT_READ | PROT_WRITE);
-  code.copy(reinterpret_cast<char*>(address), code.size());
-  protect(address, code.size(), PROT_READ | PROT_EXEC);
+  patch(address, code.data(), code.size(), PROT_READ | PROT_EXEC);
 }
 
 void reportMissing(const char* name) {
@@ -48,9 +46,7 @@ void redirect(const ElfSymbol& function, const void* target) {
 
 void redirectImport(const NcclLibrary& library, std::string_view function, const void* target) {
   for (const uintptr_t offset : library.file().importSlots(function)) {
-    const uintptr_t slot = library.loadAddress() + offset;
-    protect(slot, sizeof target, PROT_READ | PROT_WRITE);
-    *reinterpret_cast<const void**>(slot) = target;
+    patch(library.loadAddress() + offset, &target, sizeof target, PROT_READ | PROT_WRITE);
   }
 }
 
