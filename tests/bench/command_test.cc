@@ -28,7 +28,9 @@ std::vector<std::string> benchWith(const std::string& options) {
 CommandResult runWithFault(const std::string& fault, const std::string& options = "") {
   auto words = benchWith(kBrief + options + " --no-stock --case throughput-4K --plugin");
   words.push_back(testSetting("BRAID_TEST_FAULTY_PLUGIN"));
-  return runCommand(words, {{"BRAID_TEST_FAULT", fault}});
+  return runCommand(words, {{"BRAID_TEST_FAULT", fault},
+                            {"NCCL_BRAID_TRANSPORT", "socket"},
+                            {"LD_LIBRARY_PATH", testSetting("BRAID_TEST_STRICT_VERBS")}});
 }
 
 json reportOf(const CommandResult& result) {
@@ -142,6 +144,20 @@ TEST_CASE("A null request is asked for again") {
   CHECK(reportOf(runWithFault("retry", "--json --case latency-8-idle2,setup-x3")).at("cases").size() == 3);
 }
 
+TEST_CASE("--count-verbs reports the timed part's work per message") {
+  const json report = reportOf(runWithFault("verbs", "--count-verbs --json --case setup-x2,latency-8"));
+  const json expected{{"send_requests", 2}, {"receive_requests", 0}, {"doorbells", 2}, {"completions", 1}};
+  CHECK_FALSE(report.at("/cases/0/arms/braid/median"_json_pointer).contains("verbs_per_message"));
+  CHECK(report.at("/cases/1/arms/braid/median/verbs_per_message"_json_pointer) == expected);
+  CHECK(report.at("/cases/2/arms/braid/samples/0/verbs_per_message"_json_pointer) == expected);
+  CHECK_THAT(runWithFault("verbs", "--count-verbs").out,
+             Mentions("throughput-4KiB    braid     2.000        0.000      2.000        1.000\n"));
+}
+
+TEST_CASE("--count-verbs fails a run without verbs") {
+  checkFailure(runWithFault("none", "--count-verbs"), 1, "no arm used verbs in throughput-4KiB");
+}
+
 TEST_CASE("A faulty plugin fails the run with the cause") {
   const auto [fault, cause] = GENERATE(table<std::string, std::string>({
       {"flip-inside", "byte 1234 of 4096 in message 0"},
@@ -161,6 +177,7 @@ TEST_CASE("Bad input is refused with the cause") {
       {"--case latency-1G", 2, "256 MiB"},
       {"--rounds 0", 2, "--rounds"},
       {"--seconds nan", 2, "--seconds"},
+      {"--count-verbs --case setup", 2, "setup is not counted"},
       {"--stock carrier-pigeon", 2, "--stock"},
       {"--device 0,0,0", 2, "one device for each rank"},
       {"--connect 7000", 2, "HOST:PORT"},

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "plugin/abi/net_tables.h"
+#include "tests/strict_verbs/endpoint.h"
 
 namespace {
 
@@ -32,6 +33,13 @@ bool defers(int& calls, void** request) {
   return fault == "retry" && ++calls % 3 != 0;
 }
 
+// Known work for --count-verbs: two requests and doorbells, and one completion.
+void writeTwice() {
+  static strict_verbs::Pair pair;
+  strict_verbs::must(pair.from.post(IBV_WR_RDMA_WRITE, 8, /*flags=*/0) == 0);
+  strict_verbs::must(pair.from.run(IBV_WR_RDMA_WRITE, 8) == IBV_WC_SUCCESS);
+}
+
 Result isend(void* comm, void* data, size_t bytes, int tag, void* region, void* profiled, void** request) {
   static int calls = 0;
   static int messages = 0;
@@ -47,7 +55,9 @@ Result isend(void* comm, void* data, size_t bytes, int tag, void* region, void* 
     if (fault == "flip-timed" && messages == kTimedMessage) static_cast<char*>(data)[0] ^= 1;
     if (fault == "short") --bytes;
   }
-  return real.isend(comm, data, bytes, tag, region, profiled, request);
+  const Result result = real.isend(comm, data, bytes, tag, region, profiled, request);
+  if (fault == "verbs" && bytes > 0 && *request) writeTwice();
+  return result;
 }
 
 Result irecv(void* comm, int count, void** data, size_t* sizes, int* tags, void** regions, void** profiled,

@@ -3,6 +3,7 @@ faulty_plugin = shared_module(
   'faulty_plugin.cc',
   include_directories: root,
   dependencies: dl,
+  link_with: strict_ibverbs,
   override_options: test_options,
 )
 
@@ -12,11 +13,16 @@ test(
     'bench_test',
     'command_test.cc',
     'unit_test.cc',
+    'verbs_counter_test.cc',
     dependencies: [test_main, bench_command, json],
+    link_with: strict_verbs_targets,
     override_options: test_options,
   ),
-  env: test_env + {'BRAID_TEST_FAULTY_PLUGIN': faulty_plugin.full_path()},
-  depends: [braid, plugin, faulty_plugin],
+  env: test_env + {
+    'BRAID_TEST_FAULTY_PLUGIN': faulty_plugin.full_path(),
+    'BRAID_TEST_STRICT_VERBS': strict_verbs_dir,
+  },
+  depends: [braid, plugin, faulty_plugin, strict_verbs_targets],
   suite: 'bench',
   is_parallel: false,
   timeout: 120,

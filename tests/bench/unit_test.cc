@@ -52,6 +52,16 @@ TEST_CASE("A sample counts one direction, the slower rank's time and both ranks'
   CHECK(sampleOf(parseCase("setup-x2"), rank0, rank1).value == 2000);
 }
 
+TEST_CASE("Both ranks' verbs work is divided by both ranks' messages") {
+  const Measurement rank0{.seconds = 1, .messagesSent = 4, .verbs = {20, 8, 1, 0}};
+  const Measurement rank1{.seconds = 1, .messagesSent = 4, .verbs = {4, 0, 3, 16}};
+  const Sample sample = medianOf({sampleOf(parseCase("latency-8"), rank0, rank1)});
+  CHECK(sample.sendRequests == 3);
+  CHECK(sample.receiveRequests == 1);
+  CHECK(sample.doorbells == 0.5);
+  CHECK(sample.completions == 2);
+}
+
 TEST_CASE("A case's name defines it") {
   CHECK(parseCase("throughput-32k-x2-idle5") == Case{Kind::kThroughput, 32768, 2, 5});
   CHECK(parseCase("latency-4096-x1").name() == "latency-4KiB");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "tools/bench/rendezvous.h"
 #include "tools/bench/session.h"
@@ -75,6 +76,8 @@ void declareOptions(CLI::App& command, Options& options) {
           ->check(secondsUpTo(kMostSeconds))
           ->capture_default_str(),
       command.add_flag("--yield", plan.yield, "Yield the CPU after an idle sweep, as NCCL does"),
+      command.add_flag("--count-verbs", plan.countVerbs,
+                       "Count RDMA work requests, doorbells and completions"),
       command.add_flag("--json", options.json, "Print JSON with every sample instead of a table"),
       command.add_option("--stock", options.stock, "Stock NCCL's transport")
           ->check(CLI::IsMember({"socket", "ib"}))
@@ -147,6 +150,10 @@ void run(Options& options) {
   if (options.list) {
     for (const Case& what : options.plan.cases) fmt::print("{}\n", what.name());
     return;
+  }
+  const auto isCounted = [&](const Case& what) { return options.plan.countsVerbsOf(what); };
+  if (options.plan.countVerbs && std::ranges::none_of(options.plan.cases, isCounted)) {
+    throw CLI::ValidationError("--count-verbs", "give a latency or throughput case; setup is not counted");
   }
   locateLibraries(options);
   if (options.listen) {

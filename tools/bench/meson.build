@@ -12,6 +12,7 @@ bench_core = static_library(
   'statistics.cc',
   'stock_table.cc',
   'stream.cc',
+  'verbs_counter.cc',
   'workloads.cc',
   dependencies: bench_dependencies,
 )

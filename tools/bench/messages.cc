@@ -12,8 +12,10 @@ static void from_json(const nlohmann::json& json, Case& what) { what = parseCase
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, kernel, cpu, cores, user, root, congestionControl)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Arm, network, socketThreads, socketsPerThread)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, what, arm, seconds, yield)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, seconds, cpuSeconds, messagesSent, medianRoundTripSeconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, what, arm, seconds, yield, countVerbs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VerbsWork, sendRequests, receiveRequests, doorbells, completions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, seconds, cpuSeconds, messagesSent, medianRoundTripSeconds,
+                                   verbs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carrier, version, transport, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankResult, measurement, carrier, warnings)
 

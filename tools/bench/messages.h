@@ -9,7 +9,7 @@
 namespace braid::bench {
 
 // Raise it with any change to these messages, the frames or the ranks' traffic.
-inline constexpr int kProtocolVersion = 1;
+inline constexpr int kProtocolVersion = 2;
 
 std::string encode(const Host& host);
 std::string encode(const Trial& trial);

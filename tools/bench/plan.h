@@ -14,7 +14,9 @@ struct Plan {
   int rounds = 7;
   double seconds = 0.15;
   bool yield = false;
+  bool countVerbs = false;
 
+  bool countsVerbsOf(const Case& what) const { return countVerbs && what.kind != Kind::kSetUp; }
   // Rotates, so that no arm always follows the same pause or the same neighbour's clean-up.
   size_t armAt(int round, size_t turn) const { return (round + turn) % arms.size(); }
 };

@@ -5,6 +5,7 @@
 
 #include "tools/bench/braid_table.h"
 #include "tools/bench/stock_table.h"
+#include "tools/bench/verbs_counter.h"
 #include "tools/bench/workloads.h"
 
 namespace braid::bench {
@@ -79,6 +80,7 @@ NetTable loadTable(const Arm& arm, const HostSettings& settings, Carrier& carrie
 }  // namespace
 
 RankResult runRank(const Trial& trial, const HostSettings& settings, int rank, Channel& host) {
+  if (trial.countVerbs) startCountingVerbs();
   RankResult result;
   const int device = rank == 0 ? settings.devices.front() : settings.devices.back();
   const std::unique_ptr<Net> net =

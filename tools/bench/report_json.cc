@@ -33,16 +33,23 @@ Json describe(const Arm& arm, const std::array<Carrier, 2>& ranks) {
   return json;
 }
 
-Json describe(Kind kind, const Sample& sample) {
+Json describe(const Case& what, const Plan& plan, const Sample& sample) {
   Json json{{"value", sample.value}};
-  if (kind != Kind::kSetUp) {
+  if (what.kind != Kind::kSetUp) {
     json["messages_per_second"] = sample.messagesPerSecond;
     json["cpu_ns_per_byte"] = sample.cpuNsPerByte;
+  }
+  if (plan.countsVerbsOf(what)) {
+    json["verbs_per_message"] = {{"send_requests", sample.sendRequests},
+                                 {"receive_requests", sample.receiveRequests},
+                                 {"doorbells", sample.doorbells},
+                                 {"completions", sample.completions}};
   }
   return json;
 }
 
-Json describe(const Case& what, const std::vector<Arm>& arms, const std::vector<Series>& samples) {
+Json describe(const Case& what, const Plan& plan, const std::vector<Series>& samples) {
+  const std::vector<Arm>& arms = plan.arms;
   Json json{{"name", what.name()},
             {"kind", kindName(what.kind)},
             {"bytes", what.bytes},
@@ -51,8 +58,8 @@ Json describe(const Case& what, const std::vector<Arm>& arms, const std::vector<
             {"unit", unitOf(what.kind)}};
   for (size_t arm = 0; arm < arms.size(); ++arm) {
     Json& series = json["arms"][arms[arm].name()];
-    series["median"] = describe(what.kind, medianOf(samples[arm]));
-    for (const Sample& sample : samples[arm]) series["samples"].push_back(describe(what.kind, sample));
+    series["median"] = describe(what, plan, medianOf(samples[arm]));
+    for (const Sample& sample : samples[arm]) series["samples"].push_back(describe(what, plan, sample));
   }
   if (const std::optional<Comparison> comparison = compare(what.kind, samples)) {
     json["better_stock"] = arms[comparison->stockArm].name();
@@ -71,13 +78,14 @@ std::string formatJson(const Report& report) {
             {"nccl_version", plan.arms.size() > 1 ? Json(report.carriers[1][0].version) : Json()},
             {"rounds", plan.rounds},
             {"seconds", plan.seconds},
-            {"yield", plan.yield}};
+            {"yield", plan.yield},
+            {"count_verbs", plan.countVerbs}};
   for (const Host& host : report.hosts) json["hosts"].push_back(describe(host));
   for (size_t arm = 0; arm < plan.arms.size(); ++arm) {
     json["arms"][plan.arms[arm].name()] = describe(plan.arms[arm], report.carriers[arm]);
   }
   for (size_t i = 0; i < plan.cases.size(); ++i) {
-    json["cases"].push_back(describe(plan.cases[i], plan.arms, report.samples[i]));
+    json["cases"].push_back(describe(plan.cases[i], plan, report.samples[i]));
   }
   json["warnings"] = report.warnings;
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -69,6 +69,21 @@ std::string align(const std::vector<Row>& rows) {
   return text;
 }
 
+std::string verbsTable(const Report& report) {
+  const Plan& plan = report.plan;
+  const auto count = [](double perMessage) { return fmt::format("{:.3f}", perMessage); };
+  std::vector<Row> rows{{"Verbs per message", "Arm", "Send WRs", "Receive WRs", "Doorbells", "Completions"}};
+  for (size_t i = 0; i < plan.cases.size(); ++i) {
+    if (!plan.countsVerbsOf(plan.cases[i])) continue;
+    for (size_t arm = 0; arm < plan.arms.size(); ++arm) {
+      const Sample work = medianOf(report.samples[i][arm]);
+      rows.push_back({plan.cases[i].name(), plan.arms[arm].name(), count(work.sendRequests),
+                      count(work.receiveRequests), count(work.doorbells), count(work.completions)});
+    }
+  }
+  return align(rows);
+}
+
 }  // namespace
 
 std::string formatTable(const Report& report) {
@@ -84,6 +99,7 @@ std::string formatTable(const Report& report) {
   for (size_t i = 0; i < plan.cases.size(); ++i)
     rows.push_back(rowOf(plan.cases[i], plan.arms, report.samples[i]));
   text += "\n" + align(rows) + "\n";
+  if (plan.countVerbs) text += verbsTable(report) + "\n";
 
   text += fmt::format("Medians of {} x {} s{}; payloads verified.\n", plan.rounds, plan.seconds,
                       plan.yield ? ", yielding when idle" : "");

@@ -1,5 +1,6 @@
 #include "tools/bench/session.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "tools/bench/messages.h"
@@ -52,6 +53,14 @@ Results collect(Channel& rank0, Channel& rank1, Clock::time_point deadline) {
   return results;
 }
 
+// One arm may count nothing, as when Braid runs TCP beside stock's IB.
+void requireVerbs(const Case& what, const std::vector<Series>& arms) {
+  if (std::ranges::any_of(arms, [](const Series& arm) { return arm.back().doorbells > 0; })) return;
+  throw std::runtime_error(fmt::format(
+      "--count-verbs was given, but no arm used verbs in {}; run over an RDMA device, as with --stock ib",
+      what.name()));
+}
+
 Report runPlan(const Plan& plan, std::vector<Host> hosts, const std::function<Results(const Trial&)>& run) {
   Report report{.plan = plan, .hosts = std::move(hosts)};
   report.carriers.resize(plan.arms.size());
@@ -59,7 +68,8 @@ Report runPlan(const Plan& plan, std::vector<Host> hosts, const std::function<Re
   Progress progress(plan.rounds * plan.cases.size() * plan.arms.size());
 
   const auto runTrial = [&](size_t caseIndex, size_t arm) {
-    const Trial trial{plan.cases[caseIndex], plan.arms[arm], plan.seconds, plan.yield};
+    const Trial trial{plan.cases[caseIndex], plan.arms[arm], plan.seconds, plan.yield,
+                      plan.countsVerbsOf(plan.cases[caseIndex])};
     progress.begin(trial);
     try {
       const auto [rank0, rank1] = run(trial);
@@ -76,6 +86,8 @@ Report runPlan(const Plan& plan, std::vector<Host> hosts, const std::function<Re
   for (int round = 0; round < plan.rounds; ++round) {
     for (size_t caseIndex = 0; caseIndex < plan.cases.size(); ++caseIndex) {
       for (size_t turn = 0; turn < plan.arms.size(); ++turn) runTrial(caseIndex, plan.armAt(round, turn));
+      const Case& what = plan.cases[caseIndex];
+      if (plan.countsVerbsOf(what)) requireVerbs(what, report.samples[caseIndex]);
     }
   }
   return report;

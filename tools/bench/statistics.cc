@@ -20,10 +20,17 @@ Sample sampleOf(const Case& what, const Measurement& rank0, const Measurement& r
   // Both ranks send the same number.
   const auto messages = static_cast<double>(rank0.messagesSent);
   const double bytes = messages * static_cast<double>(what.bytes);
+  const auto perMessage = [&](uint64_t VerbsWork::*count) {
+    return static_cast<double>(rank0.verbs.*count + rank1.verbs.*count) / (2 * messages);
+  };
   return {
       .value = what.kind == Kind::kLatency ? rank0.medianRoundTripSeconds / 2 * 1e6 : bytes / seconds / 1e9,
       .messagesPerSecond = messages / seconds,
       .cpuNsPerByte = (rank0.cpuSeconds + rank1.cpuSeconds) * 1e9 / (2 * bytes),
+      .sendRequests = perMessage(&VerbsWork::sendRequests),
+      .receiveRequests = perMessage(&VerbsWork::receiveRequests),
+      .doorbells = perMessage(&VerbsWork::doorbells),
+      .completions = perMessage(&VerbsWork::completions),
   };
 }
 
@@ -33,7 +40,9 @@ Sample medianOf(const Series& series) {
     std::ranges::transform(series, values.begin(), field);
     return median(std::move(values));
   };
-  return {of(&Sample::value), of(&Sample::messagesPerSecond), of(&Sample::cpuNsPerByte)};
+  return {of(&Sample::value),        of(&Sample::messagesPerSecond), of(&Sample::cpuNsPerByte),
+          of(&Sample::sendRequests), of(&Sample::receiveRequests),   of(&Sample::doorbells),
+          of(&Sample::completions)};
 }
 
 std::optional<Comparison> compare(Kind kind, const std::vector<Series>& arms) {

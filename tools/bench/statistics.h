@@ -16,6 +16,11 @@ struct Sample {
   double value = 0;  // In unitOf(kind).
   double messagesPerSecond = 0;
   double cpuNsPerByte = 0;
+  // Verbs work per message.
+  double sendRequests = 0;
+  double receiveRequests = 0;
+  double doorbells = 0;
+  double completions = 0;
 };
 
 std::string_view unitOf(Kind kind);

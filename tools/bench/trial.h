@@ -43,6 +43,7 @@ struct Trial {
   Arm arm;
   double seconds = 0;
   bool yield = false;
+  bool countVerbs = false;
 };
 
 // What each host settles for itself.
@@ -53,12 +54,27 @@ struct HostSettings {
   double timeoutSeconds = 0;
 };
 
+// What a process gave to libibverbs, and took from it.
+struct VerbsWork {
+  uint64_t sendRequests = 0;
+  uint64_t receiveRequests = 0;
+  uint64_t doorbells = 0;  // Calls of post_send.
+  uint64_t completions = 0;
+
+  bool operator==(const VerbsWork&) const = default;
+  VerbsWork operator-(const VerbsWork& earlier) const {
+    return {sendRequests - earlier.sendRequests, receiveRequests - earlier.receiveRequests,
+            doorbells - earlier.doorbells, completions - earlier.completions};
+  }
+};
+
 // One rank's figures for the timed part.
 struct Measurement {
   double seconds = 0;
   double cpuSeconds = 0;
   uint64_t messagesSent = 0;
   double medianRoundTripSeconds = 0;  // Of a ping-pong, on rank 0.
+  VerbsWork verbs;
 };
 
 // What carried the data.

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "tools/bench/statistics.h"
+#include "tools/bench/verbs_counter.h"
 
 namespace braid::bench {
 namespace {
@@ -27,10 +28,14 @@ template <class Work>
 Measurement measure(Proxy& proxy, Work work) {
   proxy.beginPhase(Coverage::kSpots);
   const uint64_t messagesBefore = messagesSent(proxy);
+  const VerbsWork verbsBefore = verbsWorkSoFar();
   const double cpuBefore = processCpuSeconds();
   const Clock::time_point start = Clock::now();
   work();
-  return {secondsSince(start), processCpuSeconds() - cpuBefore, messagesSent(proxy) - messagesBefore};
+  return {.seconds = secondsSince(start),
+          .cpuSeconds = processCpuSeconds() - cpuBefore,
+          .messagesSent = messagesSent(proxy) - messagesBefore,
+          .verbs = verbsWorkSoFar() - verbsBefore};
 }
 
 std::vector<double> ping(Proxy& proxy, double seconds) {
