@@ -21,6 +21,8 @@ plugin_part = {'include_directories': root, 'gnu_symbol_visibility': 'inlineshid
 subdir('plugin/base')
 subdir('plugin/core')
 subdir('net_socket')
+subdir('net_ib')
+subdir('net_erdma')
 subdir('plugin/abi')
 subdir('tools')
 

@@ -35,13 +35,18 @@ class SocketRail final : public Rail {
  public:
   SocketRail(RailInfo info, int workers) : Rail(std::move(info)), workers_(workers) {}
 
-  Result<std::unique_ptr<LaneSetup>> openLane(Side side, LaneRole role) override {
-    const bool writes = (side == Side::kSender) != (role == LaneRole::kReturn);
-    return {std::make_unique<StreamSetup>(writes, role == LaneRole::kBulk ? workers_ : 0)};
+  Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
+    const bool writes = (spec.side == Side::kSender) != (spec.role == LaneRole::kReturn);
+    return {std::make_unique<StreamSetup>(writes, spec.role == LaneRole::kBulk ? workers_ : 0)};
   }
 
   Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
-    if (memory.kind != MemoryKind::kHost) return Status(Blame::kUsage, "TCP cannot reach GPU memory");
+    if (memory.kind != MemoryKind::kHost) {
+      return Status(
+          Blame::kUsage,
+          "TCP cannot reach GPU memory, and this connection uses TCP because its peer has no RDMA in common "
+          "with this host. Mend the peer's RDMA, or set NCCL_BRAID_TRANSPORT=socket on every rank");
+    }
     return std::make_unique<Region>();
   }
 
@@ -65,10 +70,11 @@ Result<Rails> discover(const Host& host) {
     const StreamPlan plan = planStreams(host.settings, interface.speedMbps, host.cores);
     const int speedMbps = interface.speedMbps > 0 ? interface.speedMbps : kUnknownSpeedMbps;
     RailInfo info{
-        .transport = TransportId::kSocket,
+        .fabric = fabricNamed("TCP"),
         .transportName = "socket",
         .name = interface.name,
         .pciPath = interface.pciPath,
+        .guid = rails.size(),
         .speedMbps = speedMbps,
         .interface = rails.size(),
         .summary = summaryOf(interface, speedMbps, plan),

@@ -18,7 +18,7 @@ abi = static_library(
   'abi',
   'default_name.cc', 'net_calls.cc', 'net_versions.cc', forwarder_built,
   cpp_args: '-DBRAID_FORWARDER="@0@"'.format(forwarder.full_path()),
-  link_with: [core, net_socket],
+  link_with: [core, net_socket, net_ib, net_erdma],
   dependencies: dl,
   kwargs: plugin_part,
 )

@@ -1,5 +1,7 @@
 #include "plugin/abi/net_calls.h"
 
+#include "net_erdma/erdma_transport.h"
+#include "net_ib/ib_transport.h"
 #include "net_socket/socket_transport.h"
 #include "plugin/base/log.h"
 #include "plugin/base/text.h"
@@ -8,7 +10,8 @@
 namespace braid::abi {
 namespace {
 
-constexpr Transport kTransports[] = {{"socket", socket::discover}};
+constexpr Transport kTransports[] = {
+    {"erdma", erdma::discover}, {"ib", ib::discover}, {"socket", socket::discover}};
 constexpr int kMostComms = 65536;
 constexpr size_t kReportedMessageLimit = size_t{1} << 30;
 
@@ -72,9 +75,11 @@ nccl::Result init(nccl::Logger logger) {
   });
 }
 
-nccl::Result openContext(void** context) {
-  *context = asPointer(newTicket());
-  return nccl::Result::kSuccess;
+nccl::Result openContext(void** context, int trafficClass) {
+  return guarded([&] {
+    *context = asPointer(network().openContext(trafficClass));
+    return Status();
+  });
 }
 
 nccl::Result closeContext(void* context) {
@@ -98,7 +103,8 @@ nccl::Result properties(int device, nccl::PropertiesV12* out) {
     *out = {.name = found->name,
             .pciPath = found->pciPath,
             .guid = found->guid,
-            .ptrSupport = nccl::kPtrHost,
+            .ptrSupport = nccl::kPtrHost | (found->gpuMemory ? nccl::kPtrCuda : 0) |
+                          (found->dmaBuf ? nccl::kPtrDmaBuf : 0),
             .regIsGlobal = 0,
             .forceFlush = 0,
             .speed = found->speedMbps,
@@ -127,10 +133,10 @@ nccl::Result listen(void* context, int device, void* handle, void** listenComm) 
   });
 }
 
-nccl::Result connect(void* context, int device, void* handle, void** sendComm) {
+nccl::Result connect(void* context, int device, int trafficClass, void* handle, void** sendComm) {
   *sendComm = nullptr;
   return guarded([&] {
-    auto connection = network().connect(asTicket(context), device, handle);
+    auto connection = network().connect(asTicket(context), device, trafficClass, handle);
     if (connection.ok()) *sendComm = static_cast<Connection*>(*connection);
     return logged(connection.status());
   });
@@ -160,11 +166,17 @@ nccl::Result close(void* comm) {
 }
 
 nccl::Result regMr(void* comm, void* data, size_t bytes, int type, void** mhandle) {
+  return regMrDmaBuf(comm, data, bytes, type, 0, -1, mhandle);
+}
+
+nccl::Result regMrDmaBuf(void* comm, void* data, size_t bytes, int type, uint64_t offset, int fd,
+                         void** mhandle) {
   *mhandle = nullptr;
   return guarded([&] {
     BRAID_TRY(checkOwn(*asConnection(comm)));
     const MemoryKind kind = type == nccl::kPtrHost ? MemoryKind::kHost : MemoryKind::kGpu;
-    auto region = asConnection(comm)->rail().registerMemory({static_cast<std::byte*>(data), bytes, kind});
+    auto region =
+        asConnection(comm)->rail().registerMemory({static_cast<std::byte*>(data), bytes, kind, fd, offset});
     if (region.ok()) *mhandle = region->release();
     return logged(region.status());
   });
@@ -213,11 +225,18 @@ nccl::Result irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, v
 template nccl::Result irecv(void*, int, void**, int*, int*, void**, void**);
 template nccl::Result irecv(void*, int, void**, size_t*, int*, void**, void**);
 
-// Host memory needs no flush, and a null request says that it is done.
-nccl::Result iflush(void* /*recvComm*/, int /*n*/, void** /*data*/, int* /*sizes*/, void** /*mhandles*/,
-                    void** request) {
+// One flush covers all buffers. It has finished on return, which a null request says.
+nccl::Result iflush(void* recvComm, int n, void** data, int* sizes, void** mhandles, void** request) {
   *request = nullptr;
-  return nccl::Result::kSuccess;
+  return guarded([&] {
+    BRAID_TRY(checkOwn(*asConnection(recvComm)));
+    for (int i = 0; mhandles != nullptr && i < n; ++i) {
+      const auto* region = static_cast<const Region*>(mhandles[i]);
+      if (sizes[i] > 0 && region != nullptr && region->onGpu())
+        return logged(region->flush(static_cast<std::byte*>(data[i])));
+    }
+    return Status();
+  });
 }
 
 nccl::Result test(void* request, int* done, int* sizes) {

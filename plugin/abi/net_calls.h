@@ -7,19 +7,21 @@
 namespace braid::abi {
 
 nccl::Result init(nccl::Logger logger);
-nccl::Result openContext(void** context);
+nccl::Result openContext(void** context, int trafficClass);
 nccl::Result closeContext(void* context);
 
 nccl::Result devices(int* count);
 nccl::Result properties(int device, nccl::PropertiesV12* out);
 
 nccl::Result listen(void* context, int device, void* handle, void** listenComm);
-nccl::Result connect(void* context, int device, void* handle, void** sendComm);
+nccl::Result connect(void* context, int device, int trafficClass, void* handle, void** sendComm);
 nccl::Result accept(void* listenComm, void** recvComm);
 nccl::Result closeListen(void* listenComm);
 nccl::Result close(void* comm);
 
 nccl::Result regMr(void* comm, void* data, size_t bytes, int type, void** mhandle);
+nccl::Result regMrDmaBuf(void* comm, void* data, size_t bytes, int type, uint64_t offset, int fd,
+                         void** mhandle);
 nccl::Result deregMr(void* comm, void* mhandle);
 
 nccl::Result isend(void* sendComm, void* data, size_t bytes, int tag, void* mhandle, void** request);

@@ -42,13 +42,15 @@ Result propertiesAs(int device, Properties* out) {
   return Result::kSuccess;
 }
 
+int trafficClassOf(const CommConfig* config) { return config == nullptr ? -1 : config->trafficClass; }
+
 // Overloads: the type of each table's slot picks one.
 struct Adapt {
   static Result init(Logger logger) { return abi::init(logger); }
   static Result init(Logger logger, ProfilerCallback) { return abi::init(logger); }
-  static Result init(void** context, uint64_t, CommConfig*, Logger logger, ProfilerCallback) {
-    openContext(context);
-    return abi::init(logger);
+  static Result init(void** context, uint64_t, CommConfig* config, Logger logger, ProfilerCallback) {
+    const Result result = abi::init(logger);
+    return result == Result::kSuccess ? openContext(context, trafficClassOf(config)) : result;
   }
 
   static Result listen(int device, void* handle, void** comm) {
@@ -59,16 +61,16 @@ struct Adapt {
   }
 
   static Result connect(int device, void* handle, void** comm) {
-    return abi::connect(nullptr, device, handle, comm);
+    return abi::connect(nullptr, device, -1, handle, comm);
   }
   static Result connect(int device, void* handle, void** comm, DeviceHandle**) {
     return connect(device, handle, comm);
   }
-  static Result connect(int device, CommConfig*, void* handle, void** comm, DeviceHandle**) {
-    return connect(device, handle, comm);
+  static Result connect(int device, CommConfig* config, void* handle, void** comm, DeviceHandle**) {
+    return abi::connect(nullptr, device, trafficClassOf(config), handle, comm);
   }
   static Result connect(void* context, int device, void* handle, void** comm, DeviceHandle**) {
-    return abi::connect(context, device, handle, comm);
+    return abi::connect(context, device, -1, handle, comm);
   }
 
   static Result accept(void* listener, void** comm) { return abi::accept(listener, comm); }
@@ -118,6 +120,7 @@ constexpr Table makeTable() {
   table.connect = Adapt::connect;
   table.accept = Adapt::accept;
   table.regMr = Adapt::regMr;
+  table.regMrDmaBuf = regMrDmaBuf;
   table.deregMr = deregMr;
   table.isend = Adapt::isend;
   table.irecv = Adapt::irecv;

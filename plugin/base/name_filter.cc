@@ -20,7 +20,9 @@ Result<NameFilter> NameFilter::parse(const std::string& text) {
     } else if (entry.find('/') != std::string::npos) {
       return Status(Blame::kUsage, entry + " is not a subnet; write one like 10.0.0.0/8 or fd00::/64");
     } else {
-      filter.entries_.push_back({.name = entry.substr(0, entry.find(':'))});
+      const std::vector<std::string> fields = split(entry, ':');
+      filter.entries_.push_back({.name = entry.substr(0, entry.find(':')),
+                                 .port = fields.size() > 1 ? parseInteger(fields[1]) : std::nullopt});
     }
   }
   return filter;
@@ -33,6 +35,13 @@ bool NameFilter::matchesName(const Entry& entry, const std::string& name) const 
 bool NameFilter::admits(const std::string& name, const IpAddress& address) const {
   const bool listed = std::ranges::any_of(entries_, [&](const Entry& entry) {
     return entry.subnet ? entry.subnet->contains(address) : matchesName(entry, name);
+  });
+  return empty() || listed != exclude_;
+}
+
+bool NameFilter::admits(const std::string& name, int port) const {
+  const bool listed = std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return !entry.subnet && matchesName(entry, name) && (entry.port.value_or(-1) == -1 || entry.port == port);
   });
   return empty() || listed != exclude_;
 }

@@ -18,11 +18,13 @@ class NameFilter {
   bool selects() const { return !empty() && !exclude_; }
 
   bool admits(const std::string& name, const IpAddress& address) const;
+  bool admits(const std::string& name, int port) const;
 
  private:
   struct Entry {
     std::string name;
     std::optional<Subnet> subnet;
+    std::optional<int64_t> port;
   };
 
   bool matchesName(const Entry& entry, const std::string& name) const;

@@ -70,10 +70,11 @@ Status parseOwnInterfaces(const std::string& value, Settings& into) {
 }
 
 // Recipes in wide use say "IPv4", which stock ignores; it is no reason to stop a job.
+template <std::optional<int> Settings::*kMember>
 Status parseFamily(const std::string& value, Settings& into) {
   std::string family;
   BRAID_TRY(parseChoice(value, {"AF_INET", "AF_INET6", "AF_UNSPEC", "IPv4", "IPv6"}, family));
-  if (family != "AF_UNSPEC") into.ipVersion = family.ends_with('6') ? 6 : 4;
+  if (family != "AF_UNSPEC") into.*kMember = family.ends_with('6') ? 6 : 4;
   return {};
 }
 
@@ -85,10 +86,34 @@ Status parseBootstrapAddress(const std::string& value, Settings& into) {
   return {};
 }
 
+Status parseIbDevices(const std::string& value, Settings& into) {
+  auto filter = NameFilter::parse(value);
+  if (filter.ok()) into.ibDevices = *filter;
+  return filter.status();
+}
+
+Status parseGidRange(const std::string& value, Settings& into) {
+  into.gidRange = Subnet::parse(value);
+  return into.gidRange ? Status() : invalid("write a subnet like 10.0.0.0/8");
+}
+
+// "LL,Simple" or "^LL128", then perhaps ";allreduce:..." for single collectives. NCCL checks the value.
+Status parseProtocols(const std::string& value, Settings& into) {
+  const std::vector<std::string> sections = split(lowerCase(value), ';');
+  const auto excludes = [](const std::string& section) {
+    const std::string_view list = trim(std::string_view(section).substr(section.find(':') + 1));
+    const bool negated = list.starts_with('^');
+    return (std::ranges::count(split(list.substr(negated ? 1 : 0), ','), "ll128") != 0) == negated;
+  };
+  into.ll128Excluded = !sections.empty() && sections[0].find(':') == std::string::npos &&
+                       std::ranges::all_of(sections, excludes);
+  return {};
+}
+
 constexpr SettingSpec kTable[] = {
     {"NCCL_COMM_ID", parseBootstrapAddress},
     {"NCCL_SOCKET_IFNAME", parseStockInterfaces},
-    {"NCCL_SOCKET_FAMILY", parseFamily},
+    {"NCCL_SOCKET_FAMILY", parseFamily<&Settings::ipVersion>},
     {"NCCL_SOCKET_NTHREADS", parseStockNumber<&Settings::socketThreads, 0, 16>},
     {"NCCL_NSOCKS_PERTHREAD", parseStockNumber<&Settings::socketsPerThread, 0, 64>},
     {"NCCL_SOCKET_SNDBUF", parseStockNumber<&Settings::sendBufferBytes, 0>},
@@ -96,6 +121,26 @@ constexpr SettingSpec kTable[] = {
     {"NCCL_SOCKET_MIN_TASKSIZE", parseStockNumber<&Settings::leastChunkBytes, 0, 1 << 30>},
     {"NCCL_SOCKET_RETRY_CNT", parseStockNumber<&Settings::connectRetries, 0>},
     {"NCCL_SOCKET_RETRY_SLEEP_MSEC", parseStockNumber<&Settings::retrySleepMs, 0, 3'600'000>},
+    {"NCCL_PROTO", parseProtocols},
+    {"NCCL_IB_DISABLE", parseStockNumber<&Settings::ibDisabled, 0, 1>},
+    {"NCCL_IB_HCA", parseIbDevices},
+    {"NCCL_IB_GID_INDEX", parseStockNumber<&Settings::gidIndex, 0>},
+    {"NCCL_IB_ADDR_FAMILY", parseFamily<&Settings::gidIpVersion>},
+    {"NCCL_IB_ADDR_RANGE", parseGidRange},
+    {"NCCL_IB_ROCE_VERSION_NUM", parseStockNumber<&Settings::roceVersion, 1, 2>},
+    {"NCCL_IB_ROUTABLE_FLID_GID_INDEX", parseStockNumber<&Settings::routableGidIndex, 0>},
+    {"NCCL_IB_TIMEOUT", parseStockNumber<&Settings::ibTimeout, 0, 31>},
+    {"NCCL_IB_RETRY_CNT", parseStockNumber<&Settings::ibRetries, 0, 7>},
+    {"NCCL_IB_SL", parseStockNumber<&Settings::serviceLevel, 0, 15>},
+    {"NCCL_IB_TC", parseStockNumber<&Settings::trafficClass, 0, 255>},
+    {"NCCL_IB_FIFO_TC", parseStockNumber<&Settings::controlTrafficClass, 0, 255>},
+    {"NCCL_IB_PKEY", parseStockNumber<&Settings::partitionIndex, 0, UINT16_MAX>},
+    {"NCCL_IB_QPS_PER_CONNECTION", parseStockNumber<&Settings::queuePairs, 1, 64>},
+    {"NCCL_IB_SPLIT_DATA_ON_QPS", parseStockNumber<&Settings::splitOnQueuePairs, 0, 1>},
+    {"NCCL_IB_ADAPTIVE_ROUTING", parseStockNumber<&Settings::adaptiveRouting, 0, 1>},
+    {"NCCL_IB_AR_THRESHOLD", parseStockNumber<&Settings::adaptiveRoutingBytes, 0>},
+    {"NCCL_IB_PCI_RELAXED_ORDERING", parseStockNumber<&Settings::relaxedOrdering, 0, 2>},
+    {"NCCL_GDR_FLUSH_DISABLE", parseStockNumber<&Settings::flushDisabled, 0, 1>},
     {"NCCL_BRAID_TRANSPORT", parseTransport},
     {"NCCL_BRAID_IFNAME", parseOwnInterfaces},
     {"NCCL_BRAID_PORT_RANGE", parsePortRange},

@@ -36,6 +36,27 @@ struct Settings {
   std::optional<int> leastChunkBytes;
   std::optional<int> connectRetries;
   std::optional<int> retrySleepMs;
+
+  bool ll128Excluded = false;
+  std::optional<int> ibDisabled;
+  NameFilter ibDevices;
+  std::optional<int> gidIndex;
+  std::optional<int> gidIpVersion;
+  std::optional<Subnet> gidRange;
+  std::optional<int> roceVersion;
+  std::optional<int> routableGidIndex;
+  std::optional<int> ibTimeout;
+  std::optional<int> ibRetries;
+  std::optional<int> serviceLevel;
+  std::optional<int> trafficClass;
+  std::optional<int> controlTrafficClass;
+  std::optional<int> partitionIndex;
+  std::optional<int> queuePairs;
+  std::optional<int> splitOnQueuePairs;
+  std::optional<int> adaptiveRouting;
+  std::optional<int> adaptiveRoutingBytes;
+  std::optional<int> relaxedOrdering;
+  std::optional<int> flushDisabled;
 };
 
 struct SettingSpec {

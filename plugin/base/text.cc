@@ -1,5 +1,6 @@
 #include "plugin/base/text.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -108,6 +110,16 @@ std::string readSmallFile(const std::string& path) {
   const ssize_t length = ::read(file, buffer.data(), buffer.size());
   ::close(file);
   return std::string(trim({buffer.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))}));
+}
+
+std::vector<std::string> entriesOf(const std::string& folder) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace braid

@@ -29,4 +29,7 @@ std::string printable(std::span<const char> text);
 // The trimmed contents of a small file such as those in sysfs; empty if it cannot be read.
 std::string readSmallFile(const std::string& path);
 
+// The names in a folder, sorted; empty if it cannot be read.
+std::vector<std::string> entriesOf(const std::string& folder);
+
 }  // namespace braid

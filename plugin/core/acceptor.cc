@@ -24,20 +24,23 @@ Status answer(const Fd& socket, const Greeting& greeting) {
 }  // namespace
 
 std::string Acceptor::Visitor::name() const {
-  return printable(greeting().text) + " at " + from.address.text();
+  const bool named = greeting().verdict != Greeting::Verdict::kFailed;
+  return (named ? printable(greeting().text) : "the peer") + " at " + from.address.text();
 }
 
-Result<Handle> Acceptor::expect(Rail& rail) {
+Result<Handle> Acceptor::expect(const Device& device) {
+  const Rail& rail = *device.rail;
   auto token = randomToken();
   BRAID_TRY(token.status());
   const std::lock_guard lock(mutex_);
   auto doors = doors_.describe(rail.info().interface);
   BRAID_TRY(doors.status());
   BRAID_TRY(watchDoors());
-  expected_.emplace(*token, Expected{&rail});
+  expected_.emplace(*token, Expected{device});
   return Handle{.token = *token,
-                .transport = rail.info().transport,
+                .fabric = rail.info().fabric,
                 .bulkLanes = static_cast<uint8_t>(rail.info().capabilities.bulkLanes),
+                .takesFallback = device.fallback != nullptr,
                 .doors = *doors};
 }
 
@@ -47,8 +50,9 @@ Result<std::shared_ptr<RecvConnection>> Acceptor::take(const Token& token) {
   const std::lock_guard lock(mutex_);
   handle(events);
   Expected& expected = expected_.at(token);
-  const bool whole = expected.hasMessageLane &&
-                     (expected.hasReturnLane || !expected.rail->info().capabilities.needsReturnLane);
+  const bool whole =
+      expected.hasMessageLane &&
+      (expected.hasReturnLane || !expected.connection->rail().info().capabilities.needsReturnLane);
   if (whole) return std::exchange(expected.taken, true) ? nullptr : expected.connection;
   BRAID_TRY(expected.failure);
   BRAID_TRY(doorFailure_);
@@ -142,8 +146,8 @@ Result<bool> Acceptor::greet(Visitor& visitor) {
   }
   const Status status = welcome(visitor, found->second);
   if (status.ok()) return false;
-  Greeting refusal{.verdict = Greeting::Verdict::kFailed, .blame = status.blame()};
-  refusal.setText(status.message());
+  Greeting refusal;
+  refusal.setFailure(status);
   (void)answer(visitor.socket, refusal);
   if (greeting.role != LaneRole::kBulk) found->second.failure = status.within("accepting " + visitor.name());
   return true;
@@ -151,15 +155,20 @@ Result<bool> Acceptor::greet(Visitor& visitor) {
 
 Status Acceptor::welcome(Visitor& visitor, Expected& expected) {
   const Greeting& greeting = visitor.greeting();
-  const RailInfo& rail = expected.rail->info();
-  const bool roleFits =
-      greeting.role == LaneRole::kMessages ||
-      (greeting.role == LaneRole::kReturn && rail.capabilities.needsReturnLane) ||
-      (greeting.role == LaneRole::kBulk && greeting.bulkIndex < rail.capabilities.bulkLanes);
-  if (greeting.transport != rail.transport || !roleFits)
-    return malformed("a greeting for a lane that was not offered");
+  if (greeting.verdict == Greeting::Verdict::kFailed) return greeting.failure();
+  Rail* rail = expected.device.railOn(greeting.fabric);
+  if (rail == nullptr) {
+    return {Blame::kUsage, format("the sender uses %s and the receiver %s, and NCCL_BRAID_TRANSPORT allows "
+                                  "nothing that both have. Give every rank the same value",
+                                  printable(greeting.fabric).c_str(),
+                                  printable(expected.device.rail->info().fabric).c_str())};
+  }
+  const bool roleFits = greeting.role == LaneRole::kMessages ||
+                        (greeting.role == LaneRole::kReturn && rail->info().capabilities.needsReturnLane) ||
+                        (greeting.role == LaneRole::kBulk && greeting.bulkIndex < kMostBulkLanes);
+  if (!roleFits) return malformed("a greeting for a lane that was not offered");
 
-  auto setup = expected.rail->openLane(Side::kReceiver, greeting.role);
+  auto setup = rail->openLane({Side::kReceiver, greeting.role});
   BRAID_TRY(setup.status());
   BRAID_TRY((*setup)->meet(greeting.offer));
   Greeting reply{.verdict = Greeting::Verdict::kWelcome, .offer = (*setup)->offer()};
@@ -190,10 +199,13 @@ Result<bool> Acceptor::conclude(Visitor& visitor) {
   const Greeting& greeting = visitor.greeting();
   Expected& expected = expected_.at(greeting.token);
   if (!expected.connection) {
-    expected.connection = std::make_shared<RecvConnection>(*expected.rail, visitor.name());
+    Rail* rail = expected.device.railOn(greeting.fabric);
+    if (rail != expected.device.rail) expected.device.warnOfFallback(visitor.name());
+    expected.connection = std::make_shared<RecvConnection>(*rail, visitor.name());
     expected.caller = greeting.caller;
   }
-  if (expected.caller != greeting.caller) return true;
+  if (expected.caller != greeting.caller || expected.connection->rail().info().fabric != greeting.fabric)
+    return true;
   expected.connection->attach(
       {visitor.setup->finish(std::move(visitor.socket)), greeting.role, greeting.bulkIndex});
   expected.hasMessageLane |= greeting.role == LaneRole::kMessages;

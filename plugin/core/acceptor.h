@@ -5,6 +5,7 @@
 
 #include "plugin/base/clock.h"
 #include "plugin/base/epoll.h"
+#include "plugin/core/devices.h"
 #include "plugin/core/doors.h"
 #include "plugin/core/recv_connection.h"
 
@@ -17,7 +18,7 @@ class Acceptor {
   explicit Acceptor(const Host& host) : doors_(host) {}
 
   // Starts expecting one connection.
-  Result<Handle> expect(Rail& rail);
+  Result<Handle> expect(const Device& device);
   // Null until the connection is whole, and after it has been taken. Its bulk lanes may join until forget().
   Result<std::shared_ptr<RecvConnection>> take(const Token& token);
   void forget(const Token& token);
@@ -27,7 +28,7 @@ class Acceptor {
 
  private:
   struct Expected {
-    Rail* rail;
+    Device device;
     Token caller{};
     std::shared_ptr<RecvConnection> connection;
     bool hasMessageLane = false;

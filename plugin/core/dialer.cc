@@ -34,7 +34,7 @@ Dialer::Dialer(std::shared_ptr<const DialPlan> plan, LaneRole role, uint8_t bulk
     : plan_(std::move(plan)),
       greeting_{.token = plan_->token,
                 .caller = plan_->caller,
-                .transport = plan_->rail.info().transport,
+                .fabric = plan_->rail.info().fabric,
                 .role = role,
                 .bulkIndex = bulkIndex} {
   greeting_.setText(processName());
@@ -46,13 +46,15 @@ Dialer::Dialer(std::shared_ptr<const DialPlan> plan, LaneRole role, uint8_t bulk
 }
 
 Result<bool> Dialer::advance() {
-  if (!setup_) BRAID_TRY(openSetup());
+  if (!setup_ && setupFailure_.ok()) openSetup();
   if (step_ != Step::kPreparing) {
     const Time now = Clock::now();
     if (const Status status = converse(now); !status.ok()) {
-      BRAID_TRY(status.blame() == Blame::kPeer ? tryNextRoute(status, now) : status);
+      const Status outcome = status.blame() == Blame::kPeer ? tryNextRoute(status, now) : status;
+      if (!outcome.ok()) return setupFailure_.ok() ? outcome : setupFailure_;
     }
     if (step_ != Step::kPreparing) return false;
+    BRAID_TRY(setupFailure_);
     BRAID_TRY(checkAnswer());
     rememberRoute();
   }
@@ -72,12 +74,13 @@ std::string Dialer::peer() const {
   return printable(answer_.greeting().text) + " at " + route().destination.text();
 }
 
-Status Dialer::openSetup() {
-  auto setup = plan_->rail.openLane(Side::kSender, greeting_.role);
-  BRAID_TRY(setup.status());
+// A failure is still told to the peer, whose accept would otherwise wait for ever.
+void Dialer::openSetup() {
+  auto setup = plan_->rail.openLane({Side::kSender, greeting_.role, plan_->trafficClass});
+  setupFailure_ = setup.status();
+  if (!setup.ok()) return greeting_.setFailure(setupFailure_);
   setup_ = std::move(*setup);
   greeting_.offer = setup_->offer();
-  return {};
 }
 
 // Fails with Blame::kPeer where another route or a later try may do better.
@@ -123,8 +126,7 @@ Status Dialer::checkAnswer() {
   const Greeting& answer = answer_.greeting();
   if (answer.verdict == Greeting::Verdict::kWelcome)
     return setup_->meet(answer.offer).within("connecting to " + peer());
-  return {wire::checkedBlame(answer.blame),
-          "the peer at " + route().destination.text() + " reports: " + printable(answer.text)};
+  return answer.failure().within("connecting to " + route().destination.text());
 }
 
 Status Dialer::tryNextRoute(const Status& cause, Time now) {

@@ -16,6 +16,7 @@ struct DialPlan {
   std::vector<Route> routes;
   Token token;
   Token caller;
+  int trafficClass;
 };
 
 // The sender's side of one lane's handshake. It tries each route in turn, and never blocks.
@@ -36,7 +37,7 @@ class Dialer {
   const Route& route() const {
     return plan_->routes[(firstRoute_ + failures_.size()) % plan_->routes.size()];
   }
-  Status openSetup();
+  void openSetup();
   Status converse(Time now);
   Status checkAnswer();
   Status tryNextRoute(const Status& cause, Time now);
@@ -45,6 +46,7 @@ class Dialer {
   std::shared_ptr<const DialPlan> plan_;
   Greeting greeting_;
   std::unique_ptr<LaneSetup> setup_;
+  Status setupFailure_;
   Step step_ = Step::kPausing;
   Fd socket_;
   size_t sent_ = 0;

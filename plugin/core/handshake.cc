@@ -50,6 +50,16 @@ void Greeting::setText(const std::string& words) {
   words.copy(text.data(), text.size());
 }
 
+void Greeting::setFailure(const Status& cause) {
+  verdict = Verdict::kFailed;
+  blame = cause.blame();
+  setText(cause.message());
+}
+
+Status Greeting::failure() const {
+  return {wire::checkedBlame(blame), "the peer reports: " + printable(text)};
+}
+
 Result<bool> GreetingReader::read(const Fd& socket) {
   if (filled_ == sizeof greeting_) return true;
   auto bytes = tcp::receiveSome(socket, std::as_writable_bytes(std::span(&greeting_, 1)).subspan(filled_));

@@ -30,10 +30,10 @@ struct Handle {
   Signature signature;
   Token token{};
   uint64_t attempt = 0;  // the sender's note to itself between calls of connect
-  TransportId transport{};
+  Fabric fabric{};
   uint8_t bulkLanes = 0;
+  uint8_t takesFallback = 0;
   std::array<Door, 4> doors{};  // the chosen NIC's first; unused ones have no address
-  std::array<uint8_t, 6> unused{};
 
   // Reads NCCL's copy, which may be unaligned or not ours at all.
   static Result<Handle> read(const void* bytes);
@@ -46,15 +46,17 @@ struct Greeting {
   Signature signature;
   Token token{};
   Token caller{};  // the same for all lanes of one connect
-  TransportId transport{};
+  Fabric fabric{};
   LaneRole role{};
   uint8_t bulkIndex = 0;
-  Verdict verdict = Verdict::kNone;
+  Verdict verdict = Verdict::kNone;  // a sender that cannot open its end calls only to say kFailed
   Blame blame{};
   Offer offer{};
-  std::array<char, 371> text{};  // the process's name, or why it failed
+  std::array<char, 366> text{};  // the process's name, or why it failed
 
   void setText(const std::string& words);
+  void setFailure(const Status& cause);
+  Status failure() const;
 };
 static_assert(sizeof(Greeting) == 512 && std::has_unique_object_representations_v<Greeting>);
 

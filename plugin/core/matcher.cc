@@ -1,6 +1,5 @@
 #include "plugin/core/matcher.h"
 
-#include "plugin/base/ordered_copy.h"
 #include "plugin/base/text.h"
 
 namespace braid {
@@ -29,7 +28,7 @@ Result<RecvRequest*> Matcher::post(std::span<const RecvBuffer> buffers) {
     if (Spill::Entry* entry = spill_.oldestUnmatched(slot.tag)) {
       BRAID_TRY(match(slot, entry->size));
       entry->slot = &slot;
-      if (entry->landed) deliver(*entry);
+      if (entry->landed) BRAID_TRY(deliver(*entry));
     } else {
       open_.push(&slot);
     }
@@ -41,24 +40,27 @@ Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
   BRAID_TRY(checkSequence(message));
   if (message.size > wire::kMostEagerBytes)
     return malformed(format("an eager message of %u bytes", message.size));
-  if (Slot* slot = takeOpen(message.tag)) {
-    BRAID_TRY(match(*slot, message.size));
+  Slot* slot = takeOpen(message.tag);
+  if (slot != nullptr) BRAID_TRY(match(*slot, message.size));
+  if (slot != nullptr && (slot->region == nullptr || !slot->region->onGpu())) {
     arrivingSlot_ = slot;
     return slot->data;
   }
   arrivingEntry_ = spill_.add(message.tag, message.size);
   if (arrivingEntry_ == nullptr) return malformed("an eager message beyond the sender's credit");
+  arrivingEntry_->slot = slot;
   return arrivingEntry_->data();
 }
 
-void Matcher::eagerLanded() {
+Status Matcher::eagerLanded() {
   if (Slot* slot = std::exchange(arrivingSlot_, nullptr)) {
     released_ += wire::chargeFor(slot->size);
     fill(*slot);
   } else if (Spill::Entry* entry = std::exchange(arrivingEntry_, nullptr)) {
     entry->landed = true;
-    if (entry->slot != nullptr) deliver(*entry);
+    if (entry->slot != nullptr) return deliver(*entry);
   }
+  return {};
 }
 
 Status Matcher::claim(const wire::Message& message) {
@@ -148,10 +150,13 @@ Status Matcher::match(Slot& slot, uint32_t size) {
   return {};
 }
 
-void Matcher::deliver(Spill::Entry& entry) {
-  copyInOrder(entry.slot->data, entry.data(), entry.size);
+Status Matcher::deliver(Spill::Entry& entry) {
+  const Region unregistered;
+  const Region& region = entry.slot->region == nullptr ? unregistered : *entry.slot->region;
+  BRAID_TRY(region.deposit(entry.slot->data, entry.data(), entry.size));
   fill(*entry.slot);
   released_ += spill_.markDelivered(entry);
+  return {};
 }
 
 void Matcher::fill(Slot& slot) {

@@ -50,7 +50,7 @@ class Matcher {
   void retire(RecvRequest& request) { requests_.giveBack(&request); }
 
   Result<std::byte*> placeEager(const wire::Message& message);
-  void eagerLanded();
+  Status eagerLanded();
   Status claim(const wire::Message& message);
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size);
   Status chunkLanded(uint16_t slot, uint32_t size);
@@ -76,7 +76,7 @@ class Matcher {
   Slot* takeOpen(int tag);
   Status checkSequence(const wire::Message& message);
   static Status match(Slot& slot, uint32_t size);
-  void deliver(Spill::Entry& entry);
+  Status deliver(Spill::Entry& entry);
   void fill(Slot& slot);
 
   uint32_t matched_ = 0;

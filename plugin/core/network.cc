@@ -2,36 +2,43 @@
 
 #include <cstring>
 
+#include "plugin/base/text.h"
+
 namespace braid {
 namespace {
 
 constexpr Duration kTick = std::chrono::milliseconds(50);
-
-}  // namespace
 
 Ticket newTicket() {
   static std::atomic<Ticket> last{0};
   return ++last;
 }
 
+}  // namespace
+
+Ticket Network::openContext(int trafficClass) {
+  const std::lock_guard lock(mutex_);
+  return trafficClasses_.emplace(newTicket(), trafficClass).first->first;
+}
+
 Result<Ticket> Network::listen(Ticket context, int device, void* handle) {
-  auto rail = devices_.rail(device);
-  BRAID_TRY(rail.status());
+  auto own = devices_.device(device);
+  BRAID_TRY(own.status());
   BRAID_TRY(startBackground());
-  auto made = acceptor_.expect(**rail);
+  auto made = acceptor_.expect(*own);
   BRAID_TRY(made.status());
   std::memcpy(handle, &*made, sizeof(Handle));
   const std::lock_guard lock(mutex_);
   return listeners_.emplace(newTicket(), Listener{context, made->token}).first->first;
 }
 
-Result<SendConnection*> Network::connect(Ticket context, int device, void* handle) {
-  auto rail = devices_.rail(device);
-  BRAID_TRY(rail.status());
+Result<SendConnection*> Network::connect(Ticket context, int device, int trafficClass, void* handle) {
+  auto own = devices_.device(device);
+  BRAID_TRY(own.status());
   auto theirs = Handle::read(handle);
   BRAID_TRY(theirs.status());
   BRAID_TRY(startBackground());
-  auto attempt = attemptFor(context, **rail, *theirs);
+  auto attempt = attemptFor(context, *own, trafficClass, *theirs);
   BRAID_TRY(attempt.status());
   std::memcpy(handle, &*theirs, sizeof(Handle));
 
@@ -82,6 +89,7 @@ void Network::reclaim(Ticket context) {
   std::vector<Ticket> listeners;
   {
     const std::lock_guard lock(mutex_);
+    trafficClasses_.erase(context);
     for (const auto& [ticket, listener] : listeners_) {
       if (listener.context == context) listeners.push_back(ticket);
     }
@@ -94,22 +102,30 @@ void Network::reclaim(Ticket context) {
 }
 
 // Notes a new attempt in the handle, which NCCL brings back with each retry.
-Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, Rail& rail, Handle& handle) {
+Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, const Device& device,
+                                                            int trafficClass, Handle& handle) {
   const std::lock_guard lock(mutex_);
   if (const auto found = attempts_.find(handle.attempt); found != attempts_.end())
     return found->second.attempt;
-  if (handle.transport != rail.info().transport) {
-    return Status(Blame::kUsage, "the peer uses another transport than " + rail.info().transportName +
-                                     "; give every rank the same NCCL_BRAID_TRANSPORT");
+  // With no fabric in common the call is still made, so that the receiver refuses it and both ends fail.
+  const bool fallsBack =
+      handle.fabric != device.rail->info().fabric && handle.takesFallback != 0 && device.fallback != nullptr;
+  if (fallsBack)
+    device.warnOfFallback(handle.doors[0].address.text() + ", which chose " + printable(handle.fabric));
+  Rail& rail = fallsBack ? *device.fallback : *device.rail;
+  if (const auto found = trafficClasses_.find(context); trafficClass < 0 && found != trafficClasses_.end()) {
+    trafficClass = found->second;
   }
   auto caller = randomToken();
   BRAID_TRY(caller.status());
   const Host& host = devices_.host();
-  auto plan = std::make_shared<const DialPlan>(DialPlan{
-      host.settings, rail, planRoutes(host, rail.info().interface, handle.doors), handle.token, *caller});
+  auto plan = std::make_shared<const DialPlan>(DialPlan{host.settings, rail,
+                                                        planRoutes(host, rail.info().interface, handle.doors),
+                                                        handle.token, *caller, trafficClass});
   if (plan->routes.empty()) return Status(Blame::kUsage, "the peer's handle is damaged");
   handle.attempt = newTicket();
-  auto attempt = std::make_shared<ConnectAttempt>(std::move(plan), handle.bulkLanes);
+  auto attempt = std::make_shared<ConnectAttempt>(
+      std::move(plan), fallsBack ? rail.info().capabilities.bulkLanes : handle.bulkLanes);
   attempts_.emplace(handle.attempt, Attempt{context, attempt});
   return attempt;
 }

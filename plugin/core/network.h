@@ -11,7 +11,6 @@ namespace braid {
 
 // Names a context, listener or connect. Never 0 and never used twice, so a stale one finds nothing.
 using Ticket = uint64_t;
-Ticket newTicket();
 
 // The process's listeners and connections, and its one background thread. It is never destroyed.
 // Its calls are safe from any thread.
@@ -22,9 +21,12 @@ class Network {
 
   const Devices& devices() const { return devices_; }
 
+  // Connects made in a context take its traffic class unless they bring one.
+  Ticket openContext(int trafficClass);
+
   // `handle` is NCCL's 128 bytes. connect and accept give null until the connection is made.
   Result<Ticket> listen(Ticket context, int device, void* handle);
-  Result<SendConnection*> connect(Ticket context, int device, void* handle);
+  Result<SendConnection*> connect(Ticket context, int device, int trafficClass, void* handle);
   Result<RecvConnection*> accept(Ticket listener);
 
   void closeListener(Ticket listener);
@@ -47,7 +49,8 @@ class Network {
     std::optional<Token> token;  // of a receiver
   };
 
-  Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, Rail& rail, Handle& handle);
+  Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, const Device& device, int trafficClass,
+                                                     Handle& handle);
   Status startBackground();
   void runBackground();
 
@@ -56,6 +59,7 @@ class Network {
   std::mutex mutex_;
   bool backgroundRuns_ = false;
   Time nextTick_{};  // only the background thread's
+  std::map<Ticket, int> trafficClasses_;
   std::map<Ticket, Listener> listeners_;
   std::map<Ticket, Attempt> attempts_;
   std::map<Connection*, Open> connections_;

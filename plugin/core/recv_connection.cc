@@ -34,6 +34,20 @@ Result<bool> RecvConnection::test(Request& request, int* sizes) {
   return true;
 }
 
+// The last acknowledgement finishes sends whose own completion the closing would cut off.
+void RecvConnection::close() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!failed() && senderListens_ && backLane() && backLane().empty() &&
+        matcher_.landed() != reported_.landed) {
+      grantsWanted_ = false;
+      sendReport();
+      (void)backLane().flush();
+    }
+  }
+  Connection::close();
+}
+
 // NCCL may make no further call after "done", so the sender's acknowledgement must have left by then.
 bool RecvConnection::done(const RecvRequest& request) {
   return request.missing == 0 && (request.reportsOwed == 0 || failed() || !senderListens_ ||
@@ -110,8 +124,7 @@ Status RecvConnection::packetLanded(const Label& label, uint32_t size) {
   noteTraffic();
   switch (wire::kindOf(label)) {
     case wire::Kind::kEager:
-      matcher_.eagerLanded();
-      return {};
+      return matcher_.eagerLanded();
     case wire::Kind::kClaim:
       return matcher_.claim(std::bit_cast<wire::Message>(label));
     case wire::Kind::kGrantMode:

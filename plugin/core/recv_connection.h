@@ -12,6 +12,7 @@ class RecvConnection final : public Connection {
   // Null means that all requests are in use.
   Result<Request*> receive(std::span<const RecvBuffer> buffers);
   Result<bool> test(Request& request, int* sizes) override;
+  void close() override;
 
  private:
   Status advance(bool tending) override;

@@ -15,6 +15,12 @@ std::optional<Route> routeWithinSubnet(const Interface& from, const Door& door) 
   return std::nullopt;
 }
 
+bool isOwnAddress(const Host& host, const IpAddress& address) {
+  return std::ranges::any_of(host.allInterfaces, [&](const Interface& interface) {
+    return std::ranges::count(interface.addresses, address, &Subnet::address) != 0;
+  });
+}
+
 }  // namespace
 
 std::string Route::text() const {
@@ -31,7 +37,7 @@ std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<cons
     if (door.address.version == 0) continue;
     const Route anyWay{{.interfaceIndex = own.index}, {door.address, door.port}};
     // Traffic within the host crosses no NIC. Another NIC's address that both hosts have leads nowhere.
-    if (door.address.isLoopback() || std::ranges::count(host.addresses, door.address) != 0) {
+    if (door.address.isLoopback() || isOwnAddress(host, door.address)) {
       if (door.chosen != 0) local.push_back(anyWay);
       continue;
     }

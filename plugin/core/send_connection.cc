@@ -77,8 +77,14 @@ bool SendConnection::hasOpenRequestIn(const Region* region) {
   });
 }
 
-// Reports are read before sending only if something waits for them, and afterwards only if they are due.
 Status SendConnection::advance(bool tending) {
+  Status status = exchange(tending);
+  finishEager();
+  return status;
+}
+
+// Reports are read before sending only if something waits for them, and afterwards only if they are due.
+Status SendConnection::exchange(bool tending) {
   batchBytes_ = 0;
   if (carriesBulk_ && bulkSource_) [[unlikely]]
     adoptBulkLanes();
@@ -89,7 +95,7 @@ Status SendConnection::advance(bool tending) {
     BRAID_TRY(dispatch());
   }
   steerGrants();
-  const Status flushed = flush();
+  Status flushed = flush();
   finishEager();
   // After a failed write, the peer's own account of the failure is the better one.
   if (!flushed.ok() || (!blocked && (log_.holdsInPlace() || log_.runningLow() || !unsettled_.empty()))) {
@@ -109,7 +115,7 @@ Status SendConnection::dispatch() {
     SendRequest& request = *waiting_[index];
     if (std::find(heldTags.data(), heldTags.data() + held, request.tag) != heldTags.data() + held) {
       ++index;
-    } else if (log_.hasCreditFor(request.size)) {
+    } else if (mayGoEagerly(request)) {
       waiting_.erase(index);
       sendEager(request);
     } else if (const wire::Grant* grant = log_.grantFor(request.tag)) {
@@ -122,6 +128,13 @@ Status SendConnection::dispatch() {
   }
   starved_ = held > 0;
   return {};
+}
+
+bool SendConnection::mayGoEagerly(const SendRequest& request) const {
+  const bool onHost = request.size == 0 || request.region == nullptr || !request.region->onGpu();
+  return onHost &&
+         request.size <= std::min(rail().info().capabilities.mostEagerBytes, wire::kMostEagerBytes) &&
+         log_.hasCreditFor(request.size);
 }
 
 void SendConnection::sendEager(SendRequest& request) {
@@ -150,12 +163,13 @@ Status SendConnection::sendInPlace(SendRequest& request, wire::Grant grant) {
 
 void SendConnection::queueChunks() {
   const SendRequest& request = *cut_.request;
-  const uint32_t least = rail().info().capabilities.leastChunkBytes;
+  const Capabilities& can = rail().info().capabilities;
+  const uint32_t least = can.leastChunkBytes;
   const bool bulky = request.size / 2 >= least;
   carriesBulk_ |= bulky;
   const bool spread = bulky && !striper_.empty();
   const uint32_t chunkBytes =
-      spread ? chunkBytesFor(request.size, striper_.laneCount(), least) : request.size;
+      spread && can.splitsMessages ? chunkBytesFor(request.size, striper_.laneCount(), least) : request.size;
   const Time now = spread ? Clock::now() : Time();
 
   while (cut_.target.offset < request.size) {
@@ -200,10 +214,12 @@ Status SendConnection::flush() {
 void SendConnection::finishEager() {
   if (unsettled_.empty()) return;
   const uint64_t settled = messageLane_->settled();
-  for (; !unsettled_.empty() && unsettled_.front()->settledAt <= settled; unsettled_.pop()) {
+  for (; !unsettled_.empty(); unsettled_.pop()) {
     SendRequest& request = *unsettled_.front();
-    if (request.size > 0 && !log_.acknowledged(request.sequence))
-      std::memcpy(request.copy, request.data, request.size);
+    if (!log_.acknowledged(request.sequence)) {
+      if (request.settledAt > settled) return;
+      if (request.size > 0) std::memcpy(request.copy, request.data, request.size);
+    }
     request.state = SendRequest::State::kDone;
   }
 }
@@ -212,7 +228,10 @@ Status SendConnection::pollLanes() {
   if (returnLane_) BRAID_TRY(returnLane_->poll(*this));
   BRAID_TRY(messageLane_->poll(*this));
   for (QueuedLane& lane : bulkLanes_) {
-    if (lane) BRAID_TRY(lane->poll(*this));
+    if (Status status = lane ? lane->poll(*this) : Status(); !status.ok()) {
+      BRAID_TRY(backLane()->poll(*this));  // a receiver's last words come just before it closes its lanes
+      return status;
+    }
   }
   return {};
 }

@@ -52,7 +52,9 @@ class SendConnection final : public Connection {
   bool hasOpenRequestIn(const Region* region) override;
   void releaseMemory() override { log_.releaseMemory(); }
 
+  Status exchange(bool tending);
   Status dispatch();
+  bool mayGoEagerly(const SendRequest& request) const;
   void sendEager(SendRequest& request);
   Status sendInPlace(SendRequest& request, wire::Grant grant);
   void queueChunks();

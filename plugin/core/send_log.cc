@@ -5,7 +5,6 @@
 namespace braid {
 
 bool SendLog::hasCreditFor(uint32_t size) const {
-  if (size > wire::kMostEagerBytes) return false;
   const uint32_t charge = wire::chargeFor(size);
   return charged_ - released_ + charge <= wire::kCreditBytes && copies_.fits(charge);
 }

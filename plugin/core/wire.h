@@ -73,6 +73,8 @@ struct Fault {
 inline constexpr size_t kMostReportBytes =
     kMostGrantsInReport * sizeof(Grant) + kMostBulkLanes * sizeof(uint32_t);
 
+static_assert(std::max<size_t>(kMostReportBytes, kMostFaultBytes) <= kMostControlBytes);
+
 inline Kind kindOf(const Label& label) { return static_cast<Kind>(label[0] & 0xff); }
 
 template <class Packet>

@@ -13,6 +13,9 @@ namespace braid {
 // Core's header for a packet, which lanes carry without reading it.
 using Label = std::array<uint32_t, 4>;
 
+// Apart from eager messages, which the rail's capabilities limit, no packet's payload is larger.
+inline constexpr uint32_t kMostControlBytes = 1280;
+
 // How many buffers a receiver can have granted at once.
 inline constexpr uint32_t kMostSlots = 256;
 

@@ -12,8 +12,14 @@
 
 namespace braid {
 
-// The values of these enums travel on the wire.
-enum class TransportId : uint8_t { kSocket = 1 };
+// Rails can connect if this short name, such as "RoCE", is equal. It travels on the wire, as do roles.
+using Fabric = std::array<char, 6>;
+constexpr Fabric fabricNamed(std::string_view name) {
+  Fabric fabric{};
+  name.copy(fabric.data(), fabric.size());
+  return fabric;
+}
+
 enum class LaneRole : uint8_t {
   kMessages = 1,  // every packet of the sender, and chunks while there is no bulk lane
   kReturn = 2,    // every packet of the receiver, where the message lane is one-way
@@ -28,18 +34,29 @@ struct Capabilities {
   uint32_t bulkLanes = 0;  // how many a busy connection should have
   // Messages smaller than two chunks are not spread.
   uint32_t leastChunkBytes = 64 << 10;
+  bool splitsMessages = true;  // otherwise each goes whole to one bulk lane
+  uint32_t mostEagerBytes = 64 << 10;
+  bool gpuMemory = false;
+  bool dmaBuf = false;
 };
 
 struct RailInfo {
-  TransportId transport;
+  Fabric fabric;
   std::string transportName;
   std::string name;
   std::string pciPath;
+  uint64_t guid = 0;
   int port = 0;
   int speedMbps = 0;
   size_t interface = 0;  // which of Host::interfaces carries its handshakes
   std::string summary;   // for the start-up line
   Capabilities capabilities;
+};
+
+struct LaneSpec {
+  Side side;
+  LaneRole role;
+  int trafficClass = -1;  // the communicator's, which only the sender knows
 };
 
 // What one side tells the other about its end of a lane.
@@ -66,7 +83,7 @@ class Rail {
 
   const RailInfo& info() const { return info_; }
 
-  virtual Result<std::unique_ptr<LaneSetup>> openLane(Side side, LaneRole role) = 0;
+  virtual Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) = 0;
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) = 0;
 
  private:
@@ -77,16 +94,20 @@ class Rail {
 struct Host {
   Settings settings;
   std::vector<Interface> interfaces;  // the chosen ones
-  std::vector<IpAddress> addresses;   // of every interface
+  std::vector<Interface> allInterfaces;
   bool multiHomed = false;
   int cores = 1;
 };
 
 using Rails = std::vector<std::unique_ptr<Rail>>;
 
+// Not having a transport's library or hardware is normal, unlike having it in a state that cannot work.
+inline Status absent(std::string why) { return {Blame::kUsage, std::move(why), ENODEV}; }
+inline bool isAbsent(const Status& status) { return status.errorNumber() == ENODEV; }
+
 struct Transport {
-  const char* name;  // as in NCCL_BRAID_TRANSPORT
-  Result<Rails> (*discover)(const Host& host);
+  const char* name;                             // as in NCCL_BRAID_TRANSPORT
+  Result<Rails> (*discover)(const Host& host);  // gives at least one rail; `host` outlives them
 };
 
 }  // namespace braid

@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "plugin/base/ordered_copy.h"
+#include "plugin/base/status.h"
+
 namespace braid {
 
 // What a peer needs in order to write into one buffer. Only the transport knows its meaning.
@@ -17,14 +20,32 @@ struct Memory {
   std::byte* data;
   size_t size;
   MemoryKind kind;
+  int dmaBuf = -1;  // valid only during the registration
+  uint64_t dmaBufOffset = 0;
 };
 
 // Memory registered with a rail. This base serves transports whose data the CPU places.
 class Region {
  public:
+  explicit Region(MemoryKind kind = MemoryKind::kHost) : kind_(kind) {}
   virtual ~Region() = default;
 
+  // The CPU must never touch such memory.
+  bool onGpu() const { return kind_ == MemoryKind::kGpu; }
+
   virtual Window expose(const std::byte* /*data*/) const { return {}; }
+
+  // Puts an eager message from host memory into this region. It is there on return.
+  virtual Status deposit(std::byte* to, const std::byte* from, uint32_t size) const {
+    copyInOrder(to, from, size);
+    return {};
+  }
+
+  // On return the GPU sees all that has landed.
+  virtual Status flush(const std::byte* /*data*/) const { return {}; }
+
+ private:
+  MemoryKind kind_;
 };
 
 }  // namespace braid

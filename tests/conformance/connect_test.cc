@@ -97,7 +97,7 @@ ISOLATED_TEST("a handle may be unaligned, and a listener may stay open or never 
   Receiver(net, receive).close();
   EXPECT(net->closeListen(listener.comm) == Result::kSuccess);
   EXPECT(net->closeListen(spare.comm) == Result::kSuccess);
-  EXPECT(!logged("WARN"));
+  EXPECT(warningsSinceStart() == 0);
 }
 
 ISOLATED_TEST("a zeroed, stock, other-version or damaged handle is refused by name", "[trap4][trap17]") {

@@ -136,7 +136,7 @@ ISOLATED_TEST("a peer that closes an idle connection causes no warning", "[trap1
   usleep(400'000);
   first.receiver.close();
   second.sender.close();
-  EXPECT(!logged("WARN"));
+  EXPECT(warningsSinceStart() == 0);
 }
 
 ISOLATED_TEST("a killed peer fails every request within 3 s, by name, though its child lives", "[trap23]") {
@@ -167,7 +167,7 @@ ISOLATED_TEST("a killed peer fails every request within 3 s, by name, though its
   const auto took = std::chrono::steady_clock::now() - killed;
   kill(loader, SIGKILL);
   EXPECT(took < 3s);
-  EXPECT(timesLogged("WARN") == 2 && timesLogged(name) == 2);
+  EXPECT(warningsSinceStart() == 2 && timesLogged(name) == 2);
   void* request = nullptr;
   EXPECT(net->isend(sender.get(), from.data, 8, 0, from.mhandle, nullptr, &request) == Result::kRemoteError);
   sender.close();

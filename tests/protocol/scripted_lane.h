@@ -85,7 +85,7 @@ class ScriptedRail final : public Rail {
   ScriptedRail()
       : Rail({.transportName = "script", .name = "rail", .capabilities = {.leastChunkBytes = 16 << 10}}) {}
 
-  Result<std::unique_ptr<LaneSetup>> openLane(Side /*side*/, LaneRole /*role*/) override {
+  Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& /*spec*/) override {
     return Status(Blame::kUsage, "scripted lanes are attached by hand");
   }
   Result<std::unique_ptr<Region>> registerMemory(const Memory& /*memory*/) override {

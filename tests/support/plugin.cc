@@ -21,6 +21,12 @@ std::string setting(const char* name, const char* otherwise) {
   return value == nullptr ? otherwise : value;
 }
 
+size_t occurrences(std::string_view in, std::string_view text) {
+  size_t count = 0;
+  for (size_t at = in.find(text); at != std::string::npos; at = in.find(text, at + 1)) ++count;
+  return count;
+}
+
 }  // namespace
 
 void* openPlugin() {
@@ -54,14 +60,17 @@ std::string pluginLog() {
 
 size_t timesLogged(const std::string& text) {
   const std::lock_guard lock(logMutex);
-  size_t count = 0;
-  for (size_t at = logText.find(text); at != std::string::npos; at = logText.find(text, at + 1)) ++count;
-  return count;
+  return occurrences(logText, text);
 }
 
 bool logged(const std::string& text) {
   const std::lock_guard lock(logMutex);
   return logText.rfind(text) != std::string::npos;
+}
+
+size_t warningsSinceStart() {
+  const std::string log = pluginLog();
+  return occurrences(std::string_view(log).substr(log.find(", NICs ")), "WARN");
 }
 
 std::string expectedTransport() { return setting("BRAID_TEST_TRANSPORT", "socket"); }

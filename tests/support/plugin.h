@@ -22,6 +22,9 @@ std::string pluginLog();
 bool logged(const std::string& text);
 size_t timesLogged(const std::string& text);
 
+// Those of start-up, such as eRDMA's about its MTU, do not count.
+size_t warningsSinceStart();
+
 std::string expectedTransport();
 int senderDevice();
 int receiverDevice();

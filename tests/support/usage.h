@@ -9,11 +9,11 @@
 
 namespace braid::test {
 
-inline size_t entriesOf(const char* folder) {
+inline size_t countEntries(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), std::filesystem::directory_iterator());
 }
-inline size_t descriptors() { return entriesOf("/proc/self/fd"); }
-inline size_t threads() { return entriesOf("/proc/self/task"); }
+inline size_t descriptors() { return countEntries("/proc/self/fd"); }
+inline size_t threads() { return countEntries("/proc/self/task"); }
 
 inline int socketOption(int descriptor, int level, int name) {
   int value = 0;

@@ -51,8 +51,7 @@ Door door(const std::string& address, bool isChosen) {
 }
 
 std::string routes(const std::vector<Interface>& interfaces, size_t own, const std::vector<Door>& doors) {
-  Host host{.interfaces = interfaces};
-  for (const Interface& interface : interfaces) host.addresses.push_back(interface.addresses[0].address);
+  const Host host{.interfaces = interfaces, .allInterfaces = interfaces};
   std::vector<std::string> texts;
   for (const Route& route : planRoutes(host, own, doors)) texts.push_back(route.text());
   return join(texts, "; ");

@@ -1,0 +1,121 @@
+#include "net_erdma/erdma_transport.h"
+
+#include "net_erdma/cm_connector.h"
+#include "net_erdma/machine.h"
+#include "net_ib/verbs/direct_connector.h"
+#include "net_ib/verbs/verbs_rail.h"
+#include "plugin/base/log.h"
+#include "plugin/base/text.h"
+
+namespace braid::erdma {
+namespace {
+
+// One queue pair does not fill the link.
+constexpr int kQueuePairs = 4;
+
+std::string interfaceFile(const std::string& interface, const char* file) {
+  return readSmallFile(verbs::sysfsRoot() + "/class/net/" + interface + "/" + file);
+}
+
+std::optional<IpAddress> addressOf(const Interface& interface) {
+  for (const int version : {4, 6}) {
+    for (const Subnet& subnet : interface.addresses) {
+      if (subnet.address.version == version && !subnet.address.isLinkLocal()) return subnet.address;
+    }
+  }
+  return std::nullopt;
+}
+
+// The RDMA function and its Ethernet interface are two PCI devices that share only their MAC. In iWARP the
+// GID is that MAC. In the other modes the kernel has done the pairing, and the GID is the interface's
+// address.
+Result<const Interface*> pairedInterface(const Host& host, const verbs::Port& port) {
+  const uint8_t* raw = port.gid.value.raw;
+  const std::string mac =
+      format("%02x:%02x:%02x:%02x:%02x:%02x", raw[0], raw[1], raw[2], raw[3], raw[4], raw[5]);
+  for (const Interface& interface : host.allInterfaces) {
+    const bool paired =
+        port.device->isIwarp()
+            ? addressOf(interface) && interfaceFile(interface.name, "address") == mac
+            : interface.name == port.gid.interface ||
+                  std::ranges::count(interface.addresses, port.gid.address(), &Subnet::address) != 0;
+    if (paired) return &interface;
+  }
+  return Status(Blame::kSystem,
+                "no interface in this network namespace has " +
+                    (port.device->isIwarp() ? "an IP address and its MAC, " + mac : "its GID's address") +
+                    "; configure the interface, or give the container the host's network");
+}
+
+const char* fabricOf(const verbs::Device& device) {
+  if (device.isIwarp()) return "iWARP";
+  const bool compat = readSmallFile(verbs::sysfsRoot() + "/module/erdma/parameters/compat_mode") == "Y";
+  return compat && verbs::isErdmaFunction(device.sysfs() + "/device") ? "compat" : "RoCE";
+}
+
+// Packets land in any order, and Alibaba vouches for LL128 at these two MTUs only.
+bool tearsLines(const std::string& interface, const Settings& settings) {
+  const std::string mtu = interfaceFile(interface, "mtu");
+  if (mtu == "8500" || mtu == "1400" || settings.ll128Excluded) return false;
+  static std::atomic_flag warned;
+  if (!warned.test_and_set()) {
+    log::warn(format(
+        "%s has MTU %s, at which eRDMA can corrupt LL128, so Braid copies what it receives and uses no "
+        "GPU-direct. For full speed set the MTU to 8500 or 1400, or set NCCL_PROTO=^LL128",
+        interface.c_str(), mtu.c_str()));
+  }
+  return true;
+}
+
+Result<std::unique_ptr<Rail>> makeRail(const Host& host, verbs::Port port) {
+  if (port.isInfiniBand())
+    return Status(Blame::kUsage, "it is InfiniBand, which needs NCCL_BRAID_TRANSPORT=ib");
+  auto paired = pairedInterface(host, port);
+  BRAID_TRY(paired.status());
+  const Interface& interface = **paired;
+  const bool iwarp = port.device->isIwarp();
+  const IpAddress address = iwarp ? addressOf(interface).value_or(IpAddress()) : port.gid.address();
+  verbs::RailPlan plan{
+      .transportName = "erdma",
+      .fabric = fabricOf(*port.device),
+      .connectors =
+          iwarp ? cmConnectors(port, address, host.settings) : verbs::directConnectors(port, host.settings),
+      .interface = interface.name,
+      .path = (iwarp ? "" : format("GID %d ", port.gid.index)) + address.text() + " on " + interface.name,
+      .speedMbps =
+          instanceMbps(verbs::sysfsRoot()).value_or(port.speedMbps()),  // the port claims 100 Gb/s on all
+      .queuePairs = kQueuePairs,
+      .splitsMessages = true,
+      .tearsLines = tearsLines(interface.name, host.settings)};
+  return verbs::makeRail(host, std::move(port), std::move(plan));
+}
+
+}  // namespace
+
+Result<Rails> discover(const Host& host) {
+  const bool named = host.settings.transport == "erdma";
+  bool listed = false;
+  auto rails = verbs::findRails(
+      host, {.objection =
+                 [&](const ibv_device& device) {
+                   listed |= verbs::isErdma(device);
+                   return named || verbs::isErdma(device) ? "" : "is not eRDMA";
+                 },
+             .contextOf =
+                 [](const ibv_device& device) {
+                   return device.transport_type == IBV_TRANSPORT_IWARP ? cmContextOf(device)
+                                                                       : Result<ibv_context*>(nullptr);
+                 },
+             .makeRail = [&](verbs::Port port) { return makeRail(host, std::move(port)); }});
+  if (rails.ok() || listed || host.settings.ibDisabled == 1) return rails;
+
+  const std::vector<std::string> functions = erdmaFunctions(verbs::sysfsRoot());
+  if (functions.empty()) return rails;
+  return Status(Blame::kSystem,
+                "PCI has eRDMA at " + join(functions, ", ") + " but verbs does not (" +
+                    rails.status().message() +
+                    "). Install the erdma provider (rdma-core 42 or later, or Alibaba's eRDMA packages) and "
+                    "kernel driver, and give a container /dev/infiniband");
+}
+
+}  // namespace braid::erdma

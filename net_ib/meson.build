@@ -1,0 +1,13 @@
+# Only the headers: the library is opened at run time.
+verbs_headers = dependency('libibverbs').partial_dependency(compile_args: true, includes: true)
+
+verbs = static_library(
+  'verbs',
+  'verbs/device.cc', 'verbs/direct_connector.cc', 'verbs/gid.cc', 'verbs/library.cc', 'verbs/loopback.cc',
+  'verbs/ports.cc', 'verbs/send_queue.cc', 'verbs/verbs_lane.cc', 'verbs/verbs_rail.cc',
+  link_with: base,
+  dependencies: [verbs_headers, dl],
+  kwargs: plugin_part,
+)
+
+net_ib = static_library('net_ib', 'ib_transport.cc', link_with: verbs, dependencies: verbs_headers, kwargs: plugin_part)

@@ -1,0 +1,102 @@
+#include "net_ib/verbs/loopback.h"
+
+#include <sched.h>
+
+#include "net_ib/verbs/cells.h"
+#include "plugin/base/clock.h"
+
+namespace braid::verbs {
+namespace {
+
+constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr uint32_t kDepth = 4;
+
+// Polls `step` until it gives true or fails.
+template <class Step>
+Status spin(Step step) {
+  constexpr int kSpinsBeforeYielding = 1000;
+  const Time start = Clock::now();
+  for (int spins = 0;; ++spins) {
+    Result<bool> done = step();
+    if (!done.ok() || *done) return done.status();
+    if (spins < kSpinsBeforeYielding) continue;
+    if (Clock::now() - start > kPatience) return {Blame::kSystem, "the NIC does not answer itself"};
+    sched_yield();
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Loopback>> Loopback::open(Device& device, const ConnectorFactory& connectors) {
+  auto loopback = std::make_unique<Loopback>(device);
+  BRAID_TRY(
+      loopback->connect(connectors).within("connecting " + device.name() + " to itself for GPU memory"));
+  return loopback;
+}
+
+Status Loopback::connect(const ConnectorFactory& connectors) {
+  auto cq = device_.createCq(4 * kDepth);
+  BRAID_TRY(cq.status());
+  cq_ = std::move(*cq);
+  auto bounce = device_.pin(kMostEagerBytes);
+  BRAID_TRY(bounce.status());
+  bounce_ = std::move(*bounce);
+  for (const Side side : {Side::kSender, Side::kReceiver}) {
+    auto connector = connectors(side, queuePairOn(cq_.get(), kDepth, 1));
+    BRAID_TRY(connector.status());
+    (side == Side::kSender ? active_ : passive_) = std::move(*connector);
+  }
+  const auto noReceives = [](ibv_qp* /*qp*/) { return Status(); };
+  BRAID_TRY(passive_->meet(active_->address(), -1, noReceives));
+  BRAID_TRY(active_->meet(passive_->address(), -1, noReceives));
+  return spin([&]() -> Result<bool> {
+    auto called = active_->ready();
+    BRAID_TRY(called.status());
+    auto answered = passive_->ready();
+    return answered.ok() ? Result<bool>(*called && *answered) : answered;
+  });
+}
+
+Status Loopback::write(const Window& target, const std::byte* from, uint32_t size) {
+  if (size > kMostEagerBytes) return malformed("an eager message too large for RDMA");
+  const std::lock_guard lock(mutex_);
+  std::memcpy(bounce_->pages.data(), from, size);
+  ibv_sge source = bounce_->piece(0, size);
+  ibv_send_wr write{.sg_list = &source, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
+  write.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
+  // The write's own completion would not prove that it has landed.
+  return finishWithRead(&write, target);
+}
+
+Status Loopback::read(const Window& source) {
+  const std::lock_guard lock(mutex_);
+  return finishWithRead(nullptr, source);
+}
+
+Status Loopback::finishWithRead(ibv_send_wr* first, const Window& source) {
+  BRAID_TRY(failure_);
+  ibv_sge destination = device_.scratch();
+  ibv_send_wr read{
+      .sg_list = &destination, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .send_flags = IBV_SEND_SIGNALED};
+  read.wr.rdma = {source.address, static_cast<uint32_t>(source.key)};
+  if (first != nullptr) first->next = &read;
+  ibv_send_wr* refused = nullptr;
+  const int error = ibv_post_send(active_->qp(), first != nullptr ? first : &read, &refused);
+  const Status status = error != 0 ? failure("cannot post", error) : await();
+  if (status.ok()) return {};
+  active_.reset();  // so that nothing lands later
+  passive_.reset();
+  return failure_ = {Blame::kSystem, device_.name() + " cannot reach GPU memory: " + status.message()};
+}
+
+Status Loopback::await() {
+  return spin([&]() -> Result<bool> {
+    ibv_wc completion{};
+    const int count = ibv_poll_cq(cq_.get(), 1, &completion);
+    if (count < 0) return failure("cannot poll", count);
+    if (count > 0 && completion.status != IBV_WC_SUCCESS) return failureOf(completion);
+    return count > 0;
+  });
+}
+
+}  // namespace braid::verbs

@@ -1,0 +1,126 @@
+#include "net_ib/verbs/ports.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "plugin/base/log.h"
+#include "plugin/base/text.h"
+
+namespace braid::verbs {
+namespace {
+
+constexpr size_t kMostPorts = 32;  // as in stock NCCL
+
+// Indexed by the bit that is set in the port's attribute.
+constexpr int kWidths[] = {1, 4, 8, 12, 2};
+constexpr int kLaneMbps[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+
+template <size_t kSize>
+int byBit(const int (&table)[kSize], unsigned bits) {
+  return table[std::min<size_t>(std::countr_zero(bits), kSize - 1)];
+}
+
+std::string pciPathOf(const ibv_device* device) {
+  return braid::pciPathOf(std::string(device->ibdev_path) + "/device");
+}
+
+class Finder {
+ public:
+  Finder(const Host& host, const PortSearch& search) : settings_(host.settings), search_(search) {}
+
+  void visit(ibv_device* listed) {
+    const std::string name = listed->name;
+    if (const std::string objection = search_.objection(*listed); !objection.empty()) {
+      return passedOver_.push_back(name + " " + objection);
+    }
+    // Adapters have one or two ports, and one that the user excluded should not even be opened.
+    if (!settings_.ibDevices.admits(name, 1) && !settings_.ibDevices.admits(name, 2)) {
+      return passedOver_.push_back(name + " is left out by NCCL_IB_HCA");
+    }
+    auto context = search_.contextOf ? search_.contextOf(*listed) : Result<ibv_context*>(nullptr);
+    auto device = context.ok() ? Device::open(listed, *context, settings_) : context.status();
+    if (!device.ok()) return broken_.push_back(name + ": " + device.status().message());
+    for (int number = 1; number <= (*device)->attributes().phys_port_cnt && rails_.size() < kMostPorts;
+         ++number) {
+      if (settings_.ibDevices.admits(name, number)) visitPort({*device, static_cast<uint8_t>(number)});
+    }
+  }
+
+  Result<Rails> conclude() {
+    if (!rails_.empty()) {
+      for (const std::string& problem : broken_) log::warn("not using " + problem);
+      // An uncabled second port is usual, unless the user asked for it.
+      for (const std::string& port : down_)
+        settings_.ibDevices.selects() ? log::warn(port) : log::detail(port);
+      return std::move(rails_);
+    }
+    broken_.insert(broken_.end(), down_.begin(), down_.end());
+    if (!broken_.empty()) return Status(Blame::kSystem, join(broken_, "; "));
+    return absent(passedOver_.empty() ? "libibverbs finds no RDMA device" : join(passedOver_, "; "));
+  }
+
+ private:
+  void visitPort(Port port) {
+    const std::string name = format("%s port %u", port.device->name().c_str(), port.number);
+    if (library().queryPort(port.device->context(), port.number, &port.attributes) != 0 ||
+        port.attributes.state != IBV_PORT_ACTIVE) {
+      return down_.push_back(name + " is down; check its link with `rdma link`");
+    }
+    port.gids = readGids(*port.device, port.number, port.attributes.gid_tbl_len);
+    auto gid = port.device->isIwarp() ? Result<Gid>(port.gids.empty() ? Gid() : port.gids[0])
+               : port.isInfiniBand()  ? chooseInfiniBandGid(port.gids, settings_)
+                                      : chooseRoceGid(port.gids, settings_);
+    if (gid.ok()) port.gid = *gid;
+    auto rail = gid.ok() ? search_.makeRail(std::move(port)) : gid.status();
+    if (!rail.ok()) return broken_.push_back(name + ": " + rail.status().message());
+    rails_.push_back(std::move(*rail));
+  }
+
+  const Settings& settings_;
+  const PortSearch& search_;
+  Rails rails_;
+  std::vector<std::string> passedOver_;
+  std::vector<std::string> broken_;
+  std::vector<std::string> down_;
+};
+
+}  // namespace
+
+std::string Port::name() const {
+  return number == 1 ? device->name() : format("%s_port%u", device->name().c_str(), number);
+}
+
+int Port::speedMbps() const {
+  return byBit(kWidths, attributes.active_width) * byBit(kLaneMbps, attributes.active_speed);
+}
+
+bool Port::isActive() const {
+  ibv_port_attr now{};
+  return library().queryPort(device->context(), number, &now) == 0 && now.state == IBV_PORT_ACTIVE;
+}
+
+bool isErdmaFunction(const std::string& folder) {
+  return readSmallFile(folder + "/vendor") == "0x1ded" && readSmallFile(folder + "/device") == "0x107f";
+}
+
+bool isErdma(const ibv_device& device) { return isErdmaFunction(std::string(device.ibdev_path) + "/device"); }
+
+Result<Rails> findRails(const Host& host, const PortSearch& search) {
+  if (host.settings.ibDisabled == 1) return absent("NCCL_IB_DISABLE=1 turns RDMA off");
+  if (const Status& loaded = library().file.status(); !loaded.ok()) {
+    return absent(loaded.message() + "; install rdma-core (libibverbs1 and ibverbs-providers)");
+  }
+  int count = 0;
+  const Owned<ibv_device*> list(library().getDeviceList(&count));
+  std::vector<ibv_device*> devices(list.get(), list.get() + (list ? count : 0));
+  // The library's order follows driver start-up, which differs between hosts.
+  std::ranges::sort(devices, {}, [](const ibv_device* device) {
+    return std::pair(pciPathOf(device), std::string(device->name));
+  });
+
+  Finder finder(host, search);
+  for (ibv_device* device : devices) finder.visit(device);
+  return finder.conclude();
+}
+
+}  // namespace braid::verbs

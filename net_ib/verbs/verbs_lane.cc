@@ -1,0 +1,260 @@
+#include "net_ib/verbs/verbs_lane.h"
+
+#include <arpa/inet.h>
+#include <sched.h>
+
+#include <numeric>
+
+#include "net_ib/verbs/region.h"
+#include "plugin/base/tcp.h"
+#include "plugin/base/text.h"
+
+namespace braid::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPeerCheckInterval = 250ms;
+constexpr Duration kLinger = 250ms;
+constexpr Duration kPauseAfterFruitlessLinger = 5s;
+constexpr uint32_t kLineBytes = 128;
+
+}  // namespace
+
+Result<std::unique_ptr<VerbsLane>> VerbsLane::open(const Port& port, const ConnectorFactory& connectors,
+                                                   Side side) {
+  auto lane = std::make_unique<VerbsLane>(port);
+  auto cq = port.device->createCq(kSendDepth + kCells);  // after an error every request completes
+  BRAID_TRY(cq.status());
+  lane->cq_ = std::move(*cq);
+  auto connector = connectors(side, queuePairOn(lane->cq_.get(), kSendDepth, kCells));
+  BRAID_TRY(connector.status());
+  lane->connector_ = std::move(*connector);
+  return lane;
+}
+
+// Last words, such as a fault, get a moment to leave. An abort on a dead network waits once, not for each
+// lane.
+VerbsLane::~VerbsLane() {
+  static std::atomic<Time> hopelessUntil{};
+  if (!socket_ || broken_ || Clock::now() < hopelessUntil.load()) return;
+  for (const Time start = Clock::now(); queue_->awaitsCompletion() && drain(nullptr).ok(); sched_yield()) {
+    if (Clock::now() - start < kLinger) continue;
+    hopelessUntil.store(Clock::now() + kPauseAfterFruitlessLinger);
+    return;
+  }
+}
+
+Status VerbsLane::meet(const Address& peers, int trafficClass, const LaneStyle& style) {
+  style_ = style;
+  const Side peer = style.side == Side::kSender ? Side::kReceiver : Side::kSender;
+  auto receiveCells = port_.device->pin(size_t{kCells} * postedCellBytes(style.role, peer, style.staged));
+  BRAID_TRY(receiveCells.status());
+  receiveCells_ = std::move(*receiveCells);
+  auto sendCells = port_.device->pin(size_t{kCells} * builtCellBytes(style.role, style.side));
+  BRAID_TRY(sendCells.status());
+  sendCells_ = std::move(*sendCells);
+  return connector_->meet(peers, trafficClass, [this](ibv_qp* qp) {
+    std::array<uint32_t, kCells> all{};
+    std::iota(all.begin(), all.end(), 0);
+    return postReceives(qp, all);
+  });
+}
+
+void VerbsLane::start() {
+  queue_.emplace(connector_->qp(), connector_->inlineBytes(), std::move(sendCells_));
+}
+
+Status VerbsLane::probe(const Window& peersScratch) {
+  peersScratch_ = peersScratch;
+  // A device without immediates refuses the post itself.
+  queue_->addWrite({}, peersScratch, 0, SendQueue::Notice::kImmediate);
+  immediates_ = queue_->post(0, false) == 0;
+  queue_->addRecord(
+      {.kind = Record::Kind::kScratch, .label = std::bit_cast<Label>(port_.device->scratchWindow())});
+  queue_->addRead(port_.device->scratch(), peersScratch);
+  const int error = queue_->post(0, true);
+  return error == 0 ? Status() : failure("cannot post", error);
+}
+
+Result<bool> VerbsLane::probeReturned() {
+  BRAID_TRY(drain(nullptr).status());
+  return !queue_->awaitsCompletion();
+}
+
+Result<size_t> VerbsLane::send(std::span<const Frame> frames) {
+  size_t taken = 0;
+  bool hasPacket = false;
+  for (; taken < frames.size(); ++taken) {
+    const Frame& frame = frames[taken];
+    if (frame.kind == Frame::Kind::kPacket) {
+      if (!queue_->addRecord({Record::Kind::kPacket, 0, frame.size, frame.label}, frame.data)) break;
+      hasPacket = true;
+    } else if (frame.region == nullptr) {
+      return Status(Blame::kUsage, "RDMA needs the memory handle that regMr gave");
+    } else if (!addChunk(frame)) {
+      break;
+    }
+  }
+  framesTaken_ += taken;
+  BRAID_TRY(postChain(hasPacket));
+  return taken;
+}
+
+// False if part of it has to wait.
+bool VerbsLane::addChunk(const Frame& frame) {
+  using Notice = SendQueue::Notice;
+  const uint32_t stagedBytes =
+      (postedCellBytes(style_.role, style_.side, true) - kCellOverhead) / kLineBytes * kLineBytes;
+  const Target& target = frame.target;
+  while (firstChunkPosted_ < frame.size) {
+    const uint32_t size =
+        std::min(frame.size - firstChunkPosted_, style_.staged ? stagedBytes : Immediate::kMostBytes);
+    const uint32_t offset = target.offset + firstChunkPosted_;
+    const ibv_sge source =
+        static_cast<const VerbsRegion*>(frame.region)->piece(frame.data + firstChunkPosted_, size);
+    const Notice notice = !immediates_                        ? Notice::kRecord
+                          : size > style_.separateNoticeBytes ? Notice::kSeparateImmediate
+                                                              : Notice::kImmediate;
+    const bool added = style_.staged
+                           ? queue_->addGathered({Record::Kind::kStaged, target.slot, size, {offset}}, source)
+                           : queue_->addWrite(source, {target.window.address + offset, target.window.key},
+                                              target.slot, notice);
+    if (!added) return false;
+    firstChunkPosted_ += size;
+  }
+  firstChunkPosted_ = 0;
+  return true;
+}
+
+// Chunks need no completion of their own: the receiver acknowledges them.
+Status VerbsLane::postChain(bool mustSettle) {
+  if (!queue_->hasChain()) return {};
+  // In iWARP a send may complete once it is queued. A read returns only after all before it has arrived.
+  if (mustSettle && port_.device->isIwarp() && peersScratch_)
+    queue_->addRead(port_.device->scratch(), *peersScratch_);
+  const int error = queue_->post(framesTaken_, mustSettle);
+  if (error == 0) return {};
+  return explained({Blame::kPeer,
+                    failure("the queue pair takes no more work; the peer may have closed", error).message()});
+}
+
+Status VerbsLane::postReceives(ibv_qp* qp, std::span<const uint32_t> cells) {
+  if (cells.empty()) return {};
+  const auto cellBytes = static_cast<uint32_t>(receiveCells_->pages.size() / kCells);
+  std::array<ibv_sge, kCells> pieces;
+  std::array<ibv_recv_wr, kCells> chain;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    pieces[i] = receiveCells_->piece(size_t{cells[i]} * cellBytes, cellBytes);
+    chain[i] = {kFirstReceiveId + cells[i], i + 1 < cells.size() ? &chain[i + 1] : nullptr, &pieces[i], 1};
+  }
+  ibv_recv_wr* refused = nullptr;
+  const int error = ibv_post_recv(qp, chain.data(), &refused);
+  return error == 0 ? Status() : failure("cannot post a receive", error);
+}
+
+Status VerbsLane::poll(LaneSink& sink) {
+  auto completions = drain(&sink);
+  BRAID_TRY(completions.status());
+  if (*completions == 0) return checkPeer();
+  queue_->addCreditsIfDue();
+  (void)postChain(false);  // a broken queue pair shows in the completions, after what has arrived
+  return {};
+}
+
+// With no sink, what arrives is dropped.
+Result<int> VerbsLane::drain(LaneSink* sink) {
+  std::array<ibv_wc, kCells> completions;
+  const int count = ibv_poll_cq(cq_.get(), completions.size(), completions.data());
+  if (count < 0) return explained(failure("cannot poll for completions", count));
+  std::array<uint32_t, kCells> emptied;
+  size_t cells = 0;
+  for (const ibv_wc& completion : std::span(completions).first(count)) {
+    if (completion.status != IBV_WC_SUCCESS) return explained(failureOf(completion));
+    if (completion.wr_id == SendQueue::kSignalled) queue_->completed();
+    if (completion.wr_id < kFirstReceiveId || sink == nullptr) continue;
+    if (const Status status = received(completion, *sink); !status.ok()) {
+      // The completions that follow are lost with this one, and the fault still needs its own awaited.
+      for (const ibv_wc* later = &completion + 1; later != completions.data() + count; ++later) {
+        if (later->status == IBV_WC_SUCCESS && later->wr_id == SendQueue::kSignalled) queue_->completed();
+      }
+      return status;
+    }
+    emptied[cells++] = completion.wr_id - kFirstReceiveId;
+  }
+  if (postReceives(connector_->qp(), std::span(emptied).first(cells)).ok()) queue_->receivesPosted(cells);
+  return count;
+}
+
+Status VerbsLane::received(const ibv_wc& completion, LaneSink& sink) {
+  if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+    const uint32_t packed = ntohl(completion.imm_data);
+    return Immediate::sizeOf(packed) == 0
+               ? Status()
+               : sink.chunkLanded(Immediate::slotOf(packed), Immediate::sizeOf(packed));
+  }
+  const size_t cellBytes = receiveCells_->pages.size() / kCells;
+  std::span<const std::byte> rest(
+      receiveCells_->pages.data() + (completion.wr_id - kFirstReceiveId) * cellBytes,
+      std::min<size_t>(completion.byte_len, cellBytes));
+  const auto take = [&rest](auto& value) {
+    if (rest.size() < sizeof value) return false;
+    std::memcpy(&value, rest.data(), sizeof value);
+    rest = rest.subspan(sizeof value);
+    return true;
+  };
+  CellHeader header{};
+  if (!take(header) || header.credits > kCells) return malformed("an RDMA message without a proper header");
+  queue_->creditsArrived(header.credits);
+  if (!queue_->creditsAreSound()) return malformed("more receives returned than were used");
+  for (Record record{}; !rest.empty();) {
+    const bool whole = take(record);
+    const uint32_t payloadBytes = record.kind == Record::Kind::kWritten ? 0 : record.size;
+    if (!whole || payloadBytes > rest.size()) return malformed("an RDMA message that ends inside a record");
+    BRAID_TRY(deliver(record, rest.data(), sink));
+    rest = rest.subspan(std::min<size_t>(padded(payloadBytes), rest.size()));
+  }
+  return {};
+}
+
+Status VerbsLane::deliver(const Record& record, const std::byte* payload, LaneSink& sink) {
+  switch (record.kind) {
+    case Record::Kind::kPacket: {
+      auto place = sink.placePacket(record.label, record.size);
+      BRAID_TRY(place.status());
+      copyInOrder(*place, payload, record.size);
+      return sink.packetLanded(record.label, record.size);
+    }
+    case Record::Kind::kStaged: {
+      std::byte* place =
+          style_.staged ? sink.locateChunk(record.slot, record.label[0], record.size) : nullptr;
+      if (place == nullptr) return malformed("no grant covers a staged chunk");
+      copyInOrder(place, payload, record.size);
+      return sink.chunkLanded(record.slot, record.size);
+    }
+    case Record::Kind::kWritten:
+      return sink.chunkLanded(record.slot, record.size);
+    case Record::Kind::kScratch:
+      peersScratch_ = std::bit_cast<Window>(record.label);
+      return {};
+  }
+  return malformed(format("an RDMA record of kind %u", static_cast<unsigned>(record.kind)));
+}
+
+// The verdict comes one check late, so that whatever the peer sent last has been polled.
+Status VerbsLane::checkPeer() {
+  const Time now = Clock::now();
+  if (now < nextPeerCheck_) return {};
+  nextPeerCheck_ = now + kPeerCheckInterval;
+  if (!peerGone_.ok()) return explained(peerGone_);
+  std::byte none{};
+  peerGone_ = tcp::receiveSome(socket_, {&none, 1}).status();
+  return {};
+}
+
+Status VerbsLane::explained(const Status& cause) {
+  broken_ = true;
+  return port_.isActive() ? cause : Status(Blame::kSystem, port_.name() + " is down; " + cause.message());
+}
+
+}  // namespace braid::verbs

@@ -1,0 +1,170 @@
+#include "net_ib/verbs/verbs_rail.h"
+
+#include "net_ib/verbs/region.h"
+#include "net_ib/verbs/verbs_lane.h"
+#include "plugin/base/text.h"
+
+namespace braid::verbs {
+namespace {
+
+// A wrong GID loses packets in silence, and some devices retry for ever.
+constexpr Duration kProbePatience = std::chrono::seconds(10);
+constexpr int kStockAdaptiveRoutingBytes = 8192;
+
+struct VerbsOffer {
+  Address address;
+  Window scratch;  // only the receiver's: it answers a caller whose token it has checked
+  int32_t trafficClass;
+  uint8_t tearsLines;
+  uint8_t gpuMemory;
+  std::array<uint8_t, 2> unused;
+};
+static_assert(sizeof(VerbsOffer) <= sizeof(Offer));
+
+class VerbsSetup final : public LaneSetup {
+ public:
+  VerbsSetup(std::unique_ptr<VerbsLane> lane, const LaneStyle& style, const VerbsOffer& own)
+      : lane_(std::move(lane)), style_(style), own_(own) {}
+
+  Offer offer() const override {
+    VerbsOffer offer = own_;
+    offer.address = lane_->connector().address();
+    return repack<Offer>(offer);
+  }
+
+  Status meet(const Offer& peers) override {
+    peer_ = repack<VerbsOffer>(peers);
+    const bool sends = style_.side == Side::kSender;
+    style_.staged = own_.tearsLines != 0 || peer_.tearsLines != 0;
+    if (style_.staged && (sends ? peer_ : own_).gpuMemory != 0) {
+      return {Blame::kUsage,
+              "the sender's MTU is unsafe for LL128 and the receiver's is not. Give both hosts an MTU of "
+              "8500 or 1400, or set NCCL_PROTO=^LL128 on every rank"};
+    }
+    return lane_->meet(peer_.address, (sends ? own_ : peer_).trafficClass, style_);
+  }
+
+  // TCP has carried the handshake, which proves nothing about RDMA; so the sender makes a round trip.
+  Result<bool> ready() override {
+    if (!connectedAt_) {
+      auto connected = lane_->connector().ready();
+      if (!connected.ok()) return noPath(connected.status().message());
+      if (!*connected) return false;
+      connectedAt_ = Clock::now();
+      lane_->start();
+      if (style_.side == Side::kSender) BRAID_TRY(lane_->probe(peer_.scratch));
+    }
+    if (style_.side == Side::kReceiver) return true;
+    auto returned = lane_->probeReturned();
+    if (!returned.ok()) return noPath(returned.status().message());
+    if (!*returned && Clock::now() - *connectedAt_ > kProbePatience)
+      return noPath("a test message got no answer");
+    return returned;
+  }
+
+  std::unique_ptr<Lane> finish(Fd socket) override {
+    lane_->watchPeerThrough(std::move(socket));
+    return std::move(lane_);
+  }
+
+ private:
+  Status noPath(const std::string& symptom) const {
+    return {Blame::kPeer,
+            "TCP reaches the peer but RDMA does not (" + symptom + "): " + lane_->connector().pathAdvice()};
+  }
+
+  std::unique_ptr<VerbsLane> lane_;
+  LaneStyle style_;
+  VerbsOffer own_;
+  VerbsOffer peer_{};
+  std::optional<Time> connectedAt_;
+};
+
+class VerbsRail final : public Rail {
+ public:
+  VerbsRail(RailInfo info, Port port, RailPlan plan, const Settings& settings)
+      : Rail(std::move(info)), port_(std::move(port)), plan_(std::move(plan)), settings_(settings) {}
+
+  Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
+    auto lane = VerbsLane::open(port_, plan_.connectors, spec.side);
+    BRAID_TRY(lane.status());
+    LaneStyle style{spec.role, spec.side};
+    // Only a write without an immediate may be routed out of order.
+    if (settings_.adaptiveRouting.value_or(plan_.adaptiveRouting) != 0) {
+      style.separateNoticeBytes = settings_.adaptiveRoutingBytes.value_or(kStockAdaptiveRoutingBytes);
+    }
+    const VerbsOffer own{.scratch = spec.side == Side::kReceiver ? port_.device->scratchWindow() : Window(),
+                         .trafficClass = spec.trafficClass,
+                         .tearsLines = plan_.tearsLines,
+                         .gpuMemory = info().capabilities.gpuMemory || info().capabilities.dmaBuf};
+    return {std::make_unique<VerbsSetup>(std::move(*lane), style, own)};
+  }
+
+  Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
+    auto loopback = memory.kind == MemoryKind::kGpu ? loopbackForGpu() : Result<Loopback*>(nullptr);
+    BRAID_TRY(loopback.status());
+    // eRDMA refuses an empty registration.
+    auto mr =
+        memory.size > 0 ? port_.device->registerMemory(memory) : Result<std::shared_ptr<ibv_mr>>(nullptr);
+    BRAID_TRY(mr.status());
+    return {std::make_unique<VerbsRegion>(std::move(*mr), *loopback, settings_.flushDisabled != 1)};
+  }
+
+ private:
+  Result<Loopback*> loopbackForGpu() {
+    if (!info().capabilities.gpuMemory && !info().capabilities.dmaBuf) {
+      return Status(Blame::kUsage, info().name + " cannot reach GPU memory");
+    }
+    const std::lock_guard lock(mutex_);
+    if (!loopback_) {
+      auto opened = Loopback::open(*port_.device, plan_.connectors);
+      BRAID_TRY(opened.status());
+      loopback_ = std::move(*opened);
+    }
+    return loopback_.get();
+  }
+
+  const Port port_;
+  const RailPlan plan_;
+  const Settings& settings_;
+  std::mutex mutex_;
+  std::unique_ptr<Loopback> loopback_;
+};
+
+Capabilities capabilitiesOf(const Device& device, const RailPlan& plan, const Settings& settings) {
+  const int queuePairs = settings.queuePairs.value_or(plan.queuePairs);
+  // Only bulk lanes have cells large enough for staging at speed.
+  return {.bulkLanes = static_cast<uint32_t>(queuePairs > 1 || plan.tearsLines ? queuePairs : 0),
+          .splitsMessages = settings.splitOnQueuePairs.value_or(plan.splitsMessages) != 0,
+          .mostEagerBytes = kMostEagerBytes,
+          .gpuMemory = device.hasPeerMemory() && !plan.tearsLines,
+          .dmaBuf = device.hasDmaBuf() && !plan.tearsLines};
+}
+
+}  // namespace
+
+std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
+  const Capabilities can = capabilitiesOf(*port.device, plan, host.settings);
+  const auto ownInterface = std::ranges::find(host.interfaces, plan.interface, &Interface::name);
+  const char* memory = can.gpuMemory && can.dmaBuf ? "GPU memory by peer-memory or dma-buf"
+                       : can.gpuMemory             ? "GPU memory by peer-memory"
+                       : can.dmaBuf                ? "GPU memory by dma-buf"
+                                                   : "host memory";
+  RailInfo info{
+      .fabric = fabricNamed(plan.fabric),
+      .transportName = plan.transportName,
+      .name = port.name(),
+      .pciPath = pciPathOf(port.device->sysfs() + "/device"),
+      .guid = port.device->attributes().node_guid,
+      .port = port.number,
+      .speedMbps = plan.speedMbps,
+      .interface = ownInterface == host.interfaces.end()
+                       ? 0
+                       : static_cast<size_t>(ownInterface - host.interfaces.begin()),
+      .summary = format("%s (%s, %s, %d Mb/s, %s%s)", port.name().c_str(), plan.fabric, plan.path.c_str(),
+                        plan.speedMbps, memory, plan.tearsLines ? ", staged" : ""),
+      .capabilities = can};
+  return std::make_unique<VerbsRail>(std::move(info), std::move(port), std::move(plan), host.settings);
+}
+
+}  // namespace braid::verbs
