@@ -26,6 +26,7 @@ plugin_test_options = {'depends': plugin, 'is_parallel': false, 'timeout': 600}
 
 test_env = {
   'NCCL_SOCKET_IFNAME': 'lo',
+  'NCCL_BRAID_TRANSPORT': 'socket',  # never a real adapter of this machine
   'BRAID_TEST_COMMAND': braid.full_path(),
   'BRAID_TEST_PLUGIN': plugin.full_path(),
 }
@@ -35,5 +36,7 @@ subdir('unit')
 subdir('protocol')
 subdir('conformance')
 subdir('socket')
+subdir('rdma')
 subdir('bench')
 subdir('nccl')
+subdir('lab')

@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   try {
     CLI::App app{"Braid: a network plugin for NCCL", "braid"};
     app.set_version_flag("--version", "braid " BRAID_VERSION);
-    app.require_subcommand(1);
+    app.require_subcommand(0, 1);
     braid::tools::addTryCommand(app);
     braid::tools::addBenchCommand(app);
 
@@ -19,7 +19,9 @@ int main(int argc, char** argv) {
     } catch (const CLI::ParseError& error) {
       return app.exit(error) == 0 ? 0 : 2;
     }
-    return 0;
+    if (!app.get_subcommands().empty()) return 0;
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "braid: %s\n", error.what());
     return 1;

@@ -37,6 +37,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* listed, ibv_context* bo
   auto scratch = device->pin(1, kFullAccess);  // iWARP writes what it reads, and so needs remote write
   BRAID_TRY(scratch.status());
   device->scratch_ = std::move(*scratch);
+  device->avoidSoftIwarpsBadOffset();
   device->probeGpuMemory();
   return device;
 }
@@ -47,6 +48,15 @@ Status Device::checkMemlock() const {
   if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= kLeastLockedBytes) return {};
   if (pin(limit.rlim_cur + 1).ok()) return {};
   return {Blame::kSystem, memlockAdvice(kLeastLockedBytes)};
+}
+
+// Its provider takes one valid mapping offset, 0x90000, for an error code, so whichever queue the kernel puts
+// there cannot be created. One large queue that is never used covers that offset.
+void Device::avoidSoftIwarpsBadOffset() {
+  constexpr uint32_t kSoftIwarpVendor = 0x626d74;
+  constexpr int kEntriesOverOneMebibyte = 32768;
+  if (attributes_.vendor_id == kSoftIwarpVendor)
+    filler_.reset(library().createCq(context_, kEntriesOverOneMebibyte, nullptr, nullptr, 0));
 }
 
 void Device::probeGpuMemory() {

@@ -54,6 +54,7 @@ class Device {
 
  private:
   Status checkMemlock() const;
+  void avoidSoftIwarpsBadOffset();
   void probeGpuMemory();
   ibv_mr* registerPages(uintptr_t start, size_t length, const Memory& memory) const;
 
@@ -68,6 +69,7 @@ class Device {
   bool peerMemory_ = false;
   bool dmaBuf_ = false;
   std::unique_ptr<PinnedBuffer> scratch_;
+  Owned<ibv_cq> filler_;
   std::atomic<uint32_t> inlineBytes_{UINT32_MAX};
 
   std::mutex cacheMutex_;

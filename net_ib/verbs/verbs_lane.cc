@@ -169,19 +169,18 @@ Result<int> VerbsLane::drain(LaneSink* sink) {
   if (count < 0) return explained(failure("cannot poll for completions", count));
   std::array<uint32_t, kCells> emptied;
   size_t cells = 0;
+  Status refused;  // the send queue's completions that follow still count
   for (const ibv_wc& completion : std::span(completions).first(count)) {
-    if (completion.status != IBV_WC_SUCCESS) return explained(failureOf(completion));
-    if (completion.wr_id == SendQueue::kSignalled) queue_->completed();
-    if (completion.wr_id < kFirstReceiveId || sink == nullptr) continue;
-    if (const Status status = received(completion, *sink); !status.ok()) {
-      // The completions that follow are lost with this one, and the fault still needs its own awaited.
-      for (const ibv_wc* later = &completion + 1; later != completions.data() + count; ++later) {
-        if (later->status == IBV_WC_SUCCESS && later->wr_id == SendQueue::kSignalled) queue_->completed();
-      }
-      return status;
+    if (completion.status != IBV_WC_SUCCESS) {
+      const Status failed = explained(failureOf(completion));
+      return refused.ok() ? failed : refused;
     }
+    if (completion.wr_id == SendQueue::kSignalled) queue_->completed();
+    if (completion.wr_id < kFirstReceiveId || sink == nullptr || !refused.ok()) continue;
+    refused = received(completion, *sink);
     emptied[cells++] = completion.wr_id - kFirstReceiveId;
   }
+  BRAID_TRY(refused);
   if (postReceives(connector_->qp(), std::span(emptied).first(cells)).ok()) queue_->receivesPosted(cells);
   return count;
 }

@@ -1,5 +1,6 @@
 #include "plugin/base/fd.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <vector>
@@ -30,6 +31,12 @@ void Fd::closeInherited() {
     if ((*owned)[number]) ::close(static_cast<int>(number));
     (*owned)[number] = false;
   }
+}
+
+size_t descriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 }  // namespace braid

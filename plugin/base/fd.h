@@ -46,4 +46,7 @@ class Fd {
   int number_ = -1;
 };
 
+// How many descriptors the process may have.
+size_t descriptorLimit();
+
 }  // namespace braid

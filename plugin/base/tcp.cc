@@ -17,6 +17,14 @@ void setOption(const Fd& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
+// Keeps idle streams alive through middleboxes, and ends them once the peer's host has been silent for 300 s.
+void keepAlive(const Fd& socket) {
+  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 24);
+  setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
 // BBR paces every packet and probes by slowing down, which costs CPU and bandwidth inside a data centre.
 void replaceBbr(const Fd& socket) {
   std::array<char, 16> current{};
@@ -38,6 +46,7 @@ Result<Fd> open(int family, const Source& source, const Options& options) {
                          [&] { return ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket.ok()) return socket;
   setOption(*socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  keepAlive(*socket);
   if (options.sendBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_SNDBUF, options.sendBufferBytes);
   if (options.receiveBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_RCVBUF, options.receiveBufferBytes);
   if (options.replaceBbr) replaceBbr(*socket);
@@ -129,6 +138,13 @@ Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes) {
 
 Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes) {
   return bytesMoved(::recv(socket.get(), bytes.data(), bytes.size(), 0));
+}
+
+Duration roundTrip(const Fd& socket) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length);
+  return std::chrono::microseconds(info.tcpi_rtt);
 }
 
 Status outcomeOf(ssize_t result) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "plugin/base/address.h"
+#include "plugin/base/clock.h"
 #include "plugin/base/fd.h"
 #include "plugin/base/settings.h"
 
@@ -43,6 +44,9 @@ Result<Fd> connect(const Source& source, const Endpoint& to, const Options& opti
 // Both give 0 if they would block. The end of the stream is a failure.
 Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes);
 Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes);
+
+// As the kernel has measured it.
+Duration roundTrip(const Fd& socket);
 
 // What a call that moved nothing means: success if it would block. `result` is 0 or -1, with errno.
 Status outcomeOf(ssize_t result);

@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 // A real peer that is dropped by either limit simply calls again.
 constexpr Duration kTimeToGreet = 5s;
 constexpr size_t kMostUnidentified = 256;
+constexpr size_t kMoreForEachExpected = 4;
+// Running out of descriptors is an error only if it lasts.
+constexpr Duration kToleratedShortage = 2s;
 constexpr int kMostAdmittedAtOnce = 64;
 constexpr Duration kSweepInterval = 100ms;
 
@@ -55,7 +58,7 @@ Result<std::shared_ptr<RecvConnection>> Acceptor::take(const Token& token) {
       (expected.hasReturnLane || !expected.connection->rail().info().capabilities.needsReturnLane);
   if (whole) return std::exchange(expected.taken, true) ? nullptr : expected.connection;
   BRAID_TRY(expected.failure);
-  BRAID_TRY(doorFailure_);
+  if (!doorFailure_.ok() && Clock::now() - doorFailedAt_ > kToleratedShortage) return doorFailure_;
   return std::shared_ptr<RecvConnection>();
 }
 
@@ -102,6 +105,7 @@ void Acceptor::admit(size_t door) {
   for (int i = 0; i < kMostAdmittedAtOnce; ++i) {
     Endpoint from;
     auto socket = tcp::accept(doors_.sockets()[door], from);
+    if (doorFailure_.ok() && !socket.ok()) doorFailedAt_ = Clock::now();
     doorFailure_ = socket.status();
     if (!socket.ok()) {
       // Out of descriptors. The door would ring for ever, so it is ignored until the next sweep.
@@ -112,7 +116,7 @@ void Acceptor::admit(size_t door) {
     if (!*socket || !epoll_.watch(socket->get(), EPOLLIN, ++lastVisitor_).ok()) return;
     ++unidentified_;
     step(visitors_.emplace(lastVisitor_, Visitor{std::move(*socket), from, Clock::now()}).first);
-    if (unidentified_ > kMostUnidentified) {
+    if (unidentified_ > kMostUnidentified + kMoreForEachExpected * expected_.size()) {
       dropStranger(std::ranges::find_if(visitors_, [](const auto& entry) { return !entry.second.setup; }),
                    "too many callers have not greeted");
     }
@@ -167,6 +171,10 @@ Status Acceptor::welcome(Visitor& visitor, Expected& expected) {
                         (greeting.role == LaneRole::kReturn && rail->info().capabilities.needsReturnLane) ||
                         (greeting.role == LaneRole::kBulk && greeting.bulkIndex < kMostBulkLanes);
   if (!roleFits) return malformed("a greeting for a lane that was not offered");
+
+  if (greeting.role == LaneRole::kBulk && static_cast<size_t>(visitor.socket.get()) > descriptorLimit() / 2) {
+    return {Blame::kSystem, "it keeps its remaining descriptors for new connections (see `ulimit -n`)"};
+  }
 
   auto setup = rail->openLane({Side::kReceiver, greeting.role});
   BRAID_TRY(setup.status());
@@ -231,7 +239,8 @@ void Acceptor::dismiss(Visitors::iterator visitor) {
 void Acceptor::sweep(Time now) {
   nextSweep_ = now + kSweepInterval;
   setupsNeedPolling_ = false;
-  (void)watchDoors();  // tried again at the next sweep
+  (void)watchDoors();                // tried again at the next sweep
+  if (!doorFailure_.ok()) admit(0);  // finds out whether descriptors are still short
   for (auto next = visitors_.begin(); next != visitors_.end();) {
     const auto visitor = next++;
     if (visitor->second.setup) {

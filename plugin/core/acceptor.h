@@ -67,6 +67,7 @@ class Acceptor {
   Doors doors_;
   size_t watchedDoors_ = 0;
   Status doorFailure_;
+  Time doorFailedAt_{};
   std::map<Token, Expected> expected_;
   Visitors visitors_;  // oldest first
   uint64_t lastVisitor_ = kFirstVisitor;

@@ -7,14 +7,30 @@
 namespace braid {
 namespace {
 
+// All-to-all among thousands of ranks would otherwise spend every descriptor on bulk lanes.
+struct BulkLaneBudget {
+  bool take() {
+    constexpr size_t kMost = 4096;
+    if (++used <= std::min(kMost, descriptorLimit() / 8)) return true;
+    --used;
+    return false;
+  }
+
+  std::atomic<size_t> used{0};
+};
+
 // Bulk lanes are a gain and no need, so one that cannot be opened costs only a warning.
 class DialledBulkLanes final : public BulkLaneSource {
  public:
   DialledBulkLanes(std::shared_ptr<const DialPlan> plan, uint32_t count)
       : plan_(std::move(plan)), count_(count) {}
 
+  ~DialledBulkLanes() override { budget_.used -= started_; }
+
   bool poll(std::vector<OpenedLane>& ready) override {
-    for (; started_ < count_; ++started_) dialers_.emplace_back(plan_, LaneRole::kBulk, started_);
+    for (; started_ < count_ && budget_.take(); ++started_)
+      dialers_.emplace_back(plan_, LaneRole::kBulk, started_);
+    count_ = started_;
     dialers_.remove_if([&](Dialer& dialer) {
       auto done = dialer.advance();
       if (done.ok() && !*done) return false;
@@ -36,6 +52,7 @@ class DialledBulkLanes final : public BulkLaneSource {
   }
 
   std::shared_ptr<const DialPlan> plan_;
+  BulkLaneBudget& budget_ = perProcess<BulkLaneBudget>();
   uint32_t count_;
   uint32_t started_ = 0;
   std::list<Dialer> dialers_;
@@ -56,7 +73,7 @@ Result<std::shared_ptr<SendConnection>> ConnectAttempt::poll() {
   if (!ready) return std::shared_ptr<SendConnection>();
 
   auto connection = std::make_shared<SendConnection>(
-      plan_->rail, dialers_[0].peer(),
+      plan_->rail, dialers_[0].peer(), wire::eagerLimitsFor(dialers_[0].roundTrip()),
       bulkLanes_ == 0 ? nullptr : std::make_unique<DialledBulkLanes>(plan_, bulkLanes_));
   for (Dialer& dialer : std::exchange(dialers_, {})) {
     auto opened = dialer.commit();

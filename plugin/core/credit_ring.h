@@ -9,8 +9,12 @@ namespace braid {
 // and then a new piece can never overlap a held one.
 class CreditRing {
  public:
+  explicit CreditRing(uint32_t credit)
+      : credit_(credit), pages_(credit + wire::chargeFor(wire::kFarLimits.messageBytes)) {}
+
+  uint32_t credit() const { return credit_; }
   uint32_t held() const { return held_; }
-  bool fits(uint32_t charge) const { return held_ + charge <= wire::kCreditBytes; }
+  bool fits(uint32_t charge) const { return held_ + charge <= credit_; }
 
   std::byte* take(uint32_t charge) {
     if (held_ == 0 || next_ + charge > pages_.size()) next_ = 0;
@@ -25,7 +29,8 @@ class CreditRing {
   }
 
  private:
-  Pages pages_{wire::kCreditBytes + wire::chargeFor(wire::kMostEagerBytes)};
+  uint32_t credit_;
+  Pages pages_;
   uint32_t next_ = 0;
   uint32_t held_ = 0;
 };

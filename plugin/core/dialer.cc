@@ -15,9 +15,11 @@ constexpr int kStockRetrySleepMs = 100;
 constexpr Duration kRoutePatience = 3500ms;  // outlasts two lost SYNs; each round adds as much again
 constexpr Duration kRefusalsThatMeanDeath = 2s;
 constexpr Duration kMostTime = 300s;
+constexpr Duration kRouteMemory = 60s;
+constexpr int kMostHangUps = 8;
 constexpr Duration kSilenceWorthAWarning = 30s;
 
-// Which route last led to each peer address, so that only the first connection waits for those that do not.
+// Which route lately led to each peer address, so that only one connection waits for those that do not.
 struct RouteMemory {
   using Key = std::pair<std::string, IpAddress>;
   static Key keyOf(const DialPlan& plan) {
@@ -25,7 +27,11 @@ struct RouteMemory {
   }
 
   std::mutex mutex;
-  std::map<Key, size_t> working;
+  struct Entry {
+    size_t index = 0;
+    Time until;
+  };
+  std::map<Key, Entry> working;
 };
 
 }  // namespace
@@ -41,7 +47,7 @@ Dialer::Dialer(std::shared_ptr<const DialPlan> plan, LaneRole role, uint8_t bulk
   auto& memory = perProcess<RouteMemory>();
   const std::lock_guard lock(memory.mutex);
   if (const auto known = memory.working.find(RouteMemory::keyOf(*plan_)); known != memory.working.end()) {
-    firstRoute_ = known->second;
+    if (started_ < known->second.until) firstRoute_ = known->second.index;
   }
 }
 
@@ -70,9 +76,7 @@ Result<OpenedLane> Dialer::commit() {
   return OpenedLane{setup_->finish(std::move(socket_)), greeting_.role, greeting_.bulkIndex};
 }
 
-std::string Dialer::peer() const {
-  return printable(answer_.greeting().text) + " at " + route().destination.text();
-}
+std::string Dialer::peer() const { return printable(answer_.greeting().text) + " at " + route().text(); }
 
 // A failure is still told to the peer, whose accept would otherwise wait for ever.
 void Dialer::openSetup() {
@@ -130,13 +134,18 @@ Status Dialer::checkAnswer() {
 }
 
 Status Dialer::tryNextRoute(const Status& cause, Time now) {
+  // A busy listener hangs up on callers that are slow to greet. That is no fault of the route.
+  const bool hungUp = (sent_ > 0 && cause.errorNumber() == 0) || cause.errorNumber() == ECONNRESET ||
+                      cause.errorNumber() == EPIPE;
+  socket_.close();
+  step_ = Step::kPausing;
+  stepStart_ = now;
+  if (hungUp && ++hangUps_ <= kMostHangUps) return {};
+
   // A bound port also refuses what arrives through another NIC, so its refusal proves nothing.
   refusedThisRound_ |=
       !route().bound() && (cause.errorNumber() == ECONNREFUSED || cause.errorNumber() == EPROTO);
   failures_.push_back(route().text() + " (" + cause.message() + ")");
-  socket_.close();
-  step_ = Step::kPausing;
-  stepStart_ = now;
   if (failures_.size() < plan_->routes.size()) return {};
 
   const Settings& settings = plan_->settings;
@@ -160,7 +169,9 @@ void Dialer::rememberRoute() const {
   const size_t index = &route() - plan_->routes.data();
   auto& memory = perProcess<RouteMemory>();
   const std::lock_guard lock(memory.mutex);
-  if (std::exchange(memory.working[RouteMemory::keyOf(*plan_)], index) == index) return;
+  if (std::exchange(memory.working[RouteMemory::keyOf(*plan_)], {index, Clock::now() + kRouteMemory}).index ==
+      index)
+    return;
   log::warn("cannot reach " + join(failures_, ", nor ") + "; using " + route().text());
 }
 

@@ -30,6 +30,7 @@ class Dialer {
 
   // Known once advance() is true.
   std::string peer() const;
+  Duration roundTrip() const { return tcp::roundTrip(socket_); }
 
  private:
   enum class Step { kPausing, kCalling, kAwaitingAnswer, kPreparing };
@@ -55,6 +56,7 @@ class Dialer {
   size_t firstRoute_ = 0;
   std::vector<std::string> failures_;  // of this round, one for each route tried
   int rounds_ = 0;
+  int hangUps_ = 0;
   bool refusedThisRound_ = false;
   bool warnedOfSilence_ = false;
   std::optional<Time> refusedSince_;

@@ -38,7 +38,7 @@ Result<RecvRequest*> Matcher::post(std::span<const RecvBuffer> buffers) {
 
 Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
   BRAID_TRY(checkSequence(message));
-  if (message.size > wire::kMostEagerBytes)
+  if (message.size > wire::kFarLimits.messageBytes)
     return malformed(format("an eager message of %u bytes", message.size));
   Slot* slot = takeOpen(message.tag);
   if (slot != nullptr) BRAID_TRY(match(*slot, message.size));

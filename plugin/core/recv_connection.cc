@@ -1,7 +1,9 @@
 #include "plugin/core/recv_connection.h"
 
+#include <cinttypes>
 #include <cstring>
 
+#include "plugin/base/log.h"
 #include "plugin/base/text.h"
 
 namespace braid {
@@ -30,6 +32,8 @@ Result<bool> RecvConnection::test(Request& request, int* sizes) {
   }
   for (uint32_t i = 0; sizes != nullptr && i < receive.count; ++i)
     sizes[i] = static_cast<int>(receive.slots[i].size);
+  ++receives_;
+  groupedReceives_ += receive.count > 1 ? 1 : 0;
   matcher_.retire(receive);
   return true;
 }
@@ -43,6 +47,10 @@ void RecvConnection::close() {
       grantsWanted_ = false;
       sendReport();
       (void)backLane().flush();
+    }
+    if (groupedReceives_ > 0) {
+      log::detail(format("from %s, %" PRIu64 " of %" PRIu64 " receives had several buffers", peer().c_str(),
+                         groupedReceives_, receives_));
     }
   }
   Connection::close();
@@ -90,7 +98,7 @@ bool RecvConnection::reportDue(bool idle) {
   const uint32_t credit = matcher_.released() - reported_.released;
   if (tending_) return messages > 0 || credit > 0;
   const uint32_t parts = idle ? 4 : 2;
-  return messages >= wire::kMostUnacknowledged / parts || credit >= wire::kCreditBytes / parts;
+  return messages >= wire::kMostUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
 }
 
 void RecvConnection::sendReport() {

@@ -36,6 +36,8 @@ class RecvConnection final : public Connection {
   bool senderListens_ = true;
   Status lostBulkLane_;
   uint64_t reports_ = 0;
+  uint64_t receives_ = 0;
+  uint64_t groupedReceives_ = 0;
   wire::Report reported_{};
   uint32_t* polledBulkTotal_ = nullptr;
   Matcher matcher_{this};

@@ -1,5 +1,7 @@
 #include "plugin/core/routes.h"
 
+#include <map>
+
 namespace braid {
 namespace {
 
@@ -28,34 +30,35 @@ std::string Route::text() const {
 }
 
 std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors) {
+  enum Rank { kLocal, kPaired, kRouted, kUnbound, kOtherPaired, kOtherUnbound };
   const Interface& own = host.interfaces[interface];
-  std::vector<Route> local;
-  std::vector<Route> paired;
-  std::vector<Route> routed;
-  std::vector<Route> unbound;
+  std::multimap<Rank, Route> ranked;
   for (const Door& door : doors) {
     if (door.address.version == 0) continue;
+    const bool chosen = door.chosen != 0;
     const Route anyWay{{.interfaceIndex = own.index}, {door.address, door.port}};
     // Traffic within the host crosses no NIC. Another NIC's address that both hosts have leads nowhere.
     if (door.address.isLoopback() || isOwnAddress(host, door.address)) {
-      if (door.chosen != 0) local.push_back(anyWay);
+      if (chosen) ranked.emplace(kLocal, anyWay);
       continue;
     }
-    unbound.push_back(anyWay);
+    ranked.emplace(chosen ? kUnbound : kOtherUnbound, anyWay);
 
     std::optional<Route> pair = routeWithinSubnet(own, door);
     for (const Interface& other : host.interfaces) {
       if (!pair) pair = routeWithinSubnet(other, door);
     }
-    if (pair) paired.push_back(*pair);
-    if (pair || door.chosen == 0 || own.loopback) continue;
+    if (pair) ranked.emplace(chosen ? kPaired : kOtherPaired, *pair);
+    if (pair || !chosen || own.loopback) continue;
     for (const Subnet& subnet : own.addresses) {
-      if (subnet.address.version == door.address.version) routed.push_back(boundRoute(own, subnet, door));
+      if (subnet.address.version == door.address.version)
+        ranked.emplace(kRouted, boundRoute(own, subnet, door));
     }
   }
-  for (const std::vector<Route>* routes : {&paired, &routed, &unbound})
-    local.insert(local.end(), routes->begin(), routes->end());
-  return local;
+  std::vector<Route> routes;
+  routes.reserve(ranked.size());
+  for (const auto& [rank, route] : ranked) routes.push_back(route);
+  return routes;
 }
 
 }  // namespace braid

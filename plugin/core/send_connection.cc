@@ -24,8 +24,13 @@ T readAt(const std::byte* payload, size_t index) {
 
 }  // namespace
 
-SendConnection::SendConnection(Rail& rail, std::string peer, std::unique_ptr<BulkLaneSource> bulkSource)
-    : Connection(rail, Side::kSender, std::move(peer)), bulkSource_(std::move(bulkSource)) {}
+SendConnection::SendConnection(Rail& rail, std::string peer, wire::EagerLimits limits,
+                               std::unique_ptr<BulkLaneSource> bulkSource)
+    : Connection(rail, Side::kSender, std::move(peer)),
+      bulkLanesToCome_(bulkSource != nullptr),
+      mostEagerBytes_(std::min(limits.messageBytes, rail.info().capabilities.mostEagerBytes)),
+      bulkSource_(std::move(bulkSource)),
+      log_(limits.creditBytes) {}
 
 Result<Request*> SendConnection::send(const std::byte* data, size_t size, int tag, const Region* region) {
   const std::lock_guard lock(mutex_);
@@ -65,9 +70,8 @@ void SendConnection::close() {
   Connection::close();
   const std::lock_guard lock(mutex_);
   bulkSource_.reset();
-  log::detail(format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s from %s%s", messagesSent_,
+  log::detail(format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s", messagesSent_,
                      bytesSent_, rail().info().transportName.c_str(), peer().c_str(),
-                     rail().info().name.c_str(),
                      striper_.empty() ? "" : format(", with %zu bulk lanes", striper_.laneCount()).c_str()));
 }
 
@@ -86,7 +90,7 @@ Status SendConnection::advance(bool tending) {
 // Reports are read before sending only if something waits for them, and afterwards only if they are due.
 Status SendConnection::exchange(bool tending) {
   batchBytes_ = 0;
-  if (carriesBulk_ && bulkSource_) [[unlikely]]
+  if (carriesBulk_ && bulkLanesToCome_) [[unlikely]]
     adoptBulkLanes();
   BRAID_TRY(dispatch());
   const bool blocked = !waiting_.empty() || tending;
@@ -132,9 +136,7 @@ Status SendConnection::dispatch() {
 
 bool SendConnection::mayGoEagerly(const SendRequest& request) const {
   const bool onHost = request.size == 0 || request.region == nullptr || !request.region->onGpu();
-  return onHost &&
-         request.size <= std::min(rail().info().capabilities.mostEagerBytes, wire::kMostEagerBytes) &&
-         log_.hasCreditFor(request.size);
+  return onHost && request.size <= mostEagerBytes_ && log_.hasCreditFor(request.size);
 }
 
 void SendConnection::sendEager(SendRequest& request) {
@@ -198,7 +200,7 @@ void SendConnection::steerGrants() {
 
 void SendConnection::adoptBulkLanes() {
   std::vector<OpenedLane> ready;
-  if (!bulkSource_->poll(ready)) bulkSource_.reset();
+  bulkLanesToCome_ = bulkSource_->poll(ready);
   for (OpenedLane& opened : ready) {
     striper_.addLane(opened.bulkIndex);
     attachLocked(std::move(opened));

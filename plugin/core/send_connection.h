@@ -34,7 +34,8 @@ class SendConnection final : public Connection {
  public:
   static constexpr size_t kMostRequests = kMostSlots;
 
-  SendConnection(Rail& rail, std::string peer, std::unique_ptr<BulkLaneSource> bulkSource);
+  SendConnection(Rail& rail, std::string peer, wire::EagerLimits limits,
+                 std::unique_ptr<BulkLaneSource> bulkSource);
 
   // Null means that all requests are in use.
   Result<Request*> send(const std::byte* data, size_t size, int tag, const Region* region);
@@ -78,6 +79,8 @@ class SendConnection final : public Connection {
   bool starved_ = false;  // all that waits, waits for a grant or credit
   bool grantsWanted_ = true;
   bool carriesBulk_ = false;
+  bool bulkLanesToCome_;
+  uint32_t mostEagerBytes_;
   uint32_t eagerInARow_ = 0;
   size_t batchBytes_ = 0;
   uint64_t messagesSent_ = 0;

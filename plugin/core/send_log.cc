@@ -6,11 +6,12 @@ namespace braid {
 
 bool SendLog::hasCreditFor(uint32_t size) const {
   const uint32_t charge = wire::chargeFor(size);
-  return charged_ - released_ + charge <= wire::kCreditBytes && copies_.fits(charge);
+  return charged_ - released_ + charge <= copies_.credit() && copies_.fits(charge);
 }
 
 bool SendLog::runningLow() const {
-  return charged_ - released_ >= wire::kCreditBytes / 2 || entries_.size() >= wire::kMostUnacknowledged / 2;
+  return charged_ - released_ >= wire::kNearLimits.creditBytes / 2 ||
+         entries_.size() >= wire::kMostUnacknowledged / 2;
 }
 
 uint32_t SendLog::findGrant(int tag) {

@@ -12,12 +12,14 @@ struct SendRequest;
 // with its tag that no earlier buffer took.
 class SendLog {
  public:
+  explicit SendLog(uint32_t creditBytes) : copies_(creditBytes) {}
+
   uint32_t nextSequence() const { return landed_ + entries_.size(); }
   bool full() const { return entries_.full(); }
   bool acknowledged(uint32_t sequence) const { return sequence - landed_ >= entries_.size(); }
 
   bool hasCreditFor(uint32_t size) const;
-  // Half the credit or half the log is used, so reports are worth a system call.
+  // So much is unacknowledged that a report is likely to be there, and worth a system call.
   bool runningLow() const;
   bool holdsInPlace() const { return inPlace_ > 0; }
 

@@ -51,7 +51,7 @@ class Spill {
   void releaseMemory() { ring_.releaseMemory(); }
 
  private:
-  CreditRing ring_;
+  CreditRing ring_{wire::kFarLimits.creditBytes};
   Entry* oldest_ = nullptr;
   Entry* newest_ = nullptr;
 };

@@ -5,6 +5,7 @@
 #include <bit>
 #include <climits>
 
+#include "plugin/base/clock.h"
 #include "plugin/transport/rail.h"
 
 namespace braid::wire {
@@ -15,12 +16,25 @@ static_assert(std::endian::native == std::endian::little, "the wire is little-en
 inline constexpr uint16_t kVersion = 1;
 
 inline constexpr size_t kMostMessageBytes = INT_MAX;  // NCCL reads sizes back as int
-inline constexpr uint32_t kMostEagerBytes = 64 << 10;
-inline constexpr uint32_t kCreditBytes = 1 << 20;
+
 inline constexpr uint32_t kMostUnacknowledged = 512;
 inline constexpr uint32_t kLineBytes = 128;  // LL128's line, which no cut may split
 inline constexpr uint32_t kMostFaultBytes = 512;
 inline constexpr uint32_t kMostGrantsInReport = 32;
+
+// The largest message that is sent without a grant, and how much of such may be ahead of the receiver.
+struct EagerLimits {
+  uint32_t messageBytes;
+  uint32_t creditBytes;
+};
+// Nearby, copying more would cost more than it saves. Far away, waiting for grants and acknowledgements would
+// cap NCCL's small send/recv chunks at 1 MiB a round trip. The sender chooses; receivers allow the larger.
+inline constexpr EagerLimits kNearLimits{64 << 10, 1 << 20};
+inline constexpr EagerLimits kFarLimits{256 << 10, 4 << 20};
+
+constexpr EagerLimits eagerLimitsFor(Duration roundTrip) {
+  return roundTrip < std::chrono::microseconds(500) ? kNearLimits : kFarLimits;
+}
 
 // What an eager message costs in credit. It includes room for the receiver's bookkeeping.
 constexpr uint32_t chargeFor(uint32_t size) { return (size + 63) / 64 * 64 + 64; }

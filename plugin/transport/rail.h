@@ -35,7 +35,7 @@ struct Capabilities {
   // Messages smaller than two chunks are not spread.
   uint32_t leastChunkBytes = 64 << 10;
   bool splitsMessages = true;  // otherwise each goes whole to one bulk lane
-  uint32_t mostEagerBytes = 64 << 10;
+  uint32_t mostEagerBytes = UINT32_MAX;
   bool gpuMemory = false;
   bool dmaBuf = false;
 };

@@ -3,35 +3,6 @@
 
 using namespace braid::test;
 
-namespace {
-
-// From one element to 4.7 MB, which wraps NCCL's ring of slots. No size but the first is a round number.
-constexpr const char* kOddSizes = " -b 4 -e 5M -f 33 -n 1 -w 0";
-
-void requireRightOverBraid(const CommandResult& result) {
-  INFO(result.out << result.err);
-  REQUIRE(result.status == 0);
-  CHECK_THAT(result.out, Mentions("ranks used the network Braid"));
-  CHECK_THAT(result.out, Mentions("# Braid carried ") && Mentions(" messages over socket\n"));
-  const auto rows = rowsOf(result.out);
-  REQUIRE_FALSE(rows.empty());
-  for (const auto& row : rows) {
-    REQUIRE(row.size() == 13);
-    CHECK(row[8] == "0");
-    CHECK((row[12] == "0" || row[12] == "N/A"));
-  }
-}
-
-std::string playedFor(const std::string& collective, const CommandResult& result) {
-  const std::string label = "# Played for " + collective + ": ";
-  const size_t found = result.out.find(label);
-  REQUIRE(found != std::string::npos);
-  const size_t start = found + label.size();
-  return result.out.substr(start, result.out.find('\n', start) - start);
-}
-
-}  // namespace
-
 TEST_CASE("every collective is right on the ring", "[collectives]") {
   const std::string shape = GENERATE("-N 2 -g 1", "-N 4 -g 1", "-N 2 -g 2");
   const std::string protocol = GENERATE("LL", "LL128", "Simple");

@@ -109,6 +109,13 @@ TEST_CASE("a wrong command line is refused by name", "[failures]") {
   requireFailure(braidTry(options), 2, cause);
 }
 
+TEST_CASE("a mistyped NIC fails, and a mistyped variable shows in a run that passes", "[failures]") {
+  requireFailure(braidTry("-e 1K --nics nope"), 1, "has no NIC 'nope' for --nics; it has lo (");
+  const CommandResult result = braidTry("-e 1K", {{"NCCL_BRAID_PORT_RANG", "1-2"}});
+  CHECK(result.status == 0);
+  CHECK_THAT(result.err, Mentions("did you mean NCCL_BRAID_PORT_RANGE?"));
+}
+
 TEST_CASE("algorithms that are not played are refused", "[failures]") {
   requireFailure(braidTry("", {{"NCCL_ALGO", "PAT"}}), 1, "NCCL_ALGO=PAT asks for an algorithm");
   requireFailure(braidTry("", {{"NCCL_COLLNET_ENABLE", "1"}}), 1, "it plays Ring and Tree");

@@ -11,17 +11,18 @@ nccl_tests = executable(
   'collectives_test.cc',
   'common_test.cc',
   'failures_test.cc',
+  'rdma_test.cc',
   dependencies: [test_main, tools_common],
   override_options: test_options,
 )
 
-foreach group : ['common', 'collectives', 'lifecycle', 'failures']
+foreach group : ['common', 'collectives', 'lifecycle', 'failures', 'stand-in']
   test(
     'nccl ' + group,
     nccl_tests,
     args: '[@0@]'.format(group),
-    env: test_env + {'BRAID_TEST_WRAPPER': wrapper_plugin.full_path()},
-    depends: [braid, plugin, wrapper_plugin],
+    env: test_env + {'BRAID_TEST_WRAPPER': wrapper_plugin.full_path(), 'BRAID_TEST_STRICT_VERBS': strict_verbs_dir},
+    depends: [braid, plugin, wrapper_plugin, strict_verbs_targets],
     suite: 'nccl',
     is_parallel: false,
     timeout: 600,

@@ -7,6 +7,7 @@
 
 #include "tests/support/catch.h"
 #include "tests/support/command.h"
+#include "tests/support/scratch_folder.h"
 
 namespace braid::test {
 
@@ -54,24 +55,30 @@ inline std::string contentsOf(const std::filesystem::path& file) {
   return text.str();
 }
 
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "braid-test-XXXXXX";
-    REQUIRE(mkdtemp(name.data()) != nullptr);
-    path_ = name;
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
+// From one element to 4.7 MB, which wraps NCCL's ring of slots. No size but the first is a round number.
+inline constexpr const char* kOddSizes = " -b 4 -e 5M -f 33 -n 1 -w 0";
 
-  const std::filesystem::path& path() const { return path_; }
+inline void requireRightOverBraid(const CommandResult& result, const std::string& transport = "socket") {
+  INFO(result.out << result.err);
+  REQUIRE(result.status == 0);
+  CHECK_THAT(result.out, Mentions("ranks used the network Braid"));
+  CHECK_THAT(result.out, Mentions("# Braid carried ") && Mentions(" messages over " + transport + "\n"));
+  CHECK(result.out.find("# Braid carried ") == result.out.rfind("# Braid carried "));
+  const auto rows = rowsOf(result.out);
+  REQUIRE_FALSE(rows.empty());
+  for (const auto& row : rows) {
+    REQUIRE(row.size() == 13);
+    CHECK(row[8] == "0");
+    CHECK((row[12] == "0" || row[12] == "N/A"));
+  }
+}
 
- private:
-  std::filesystem::path path_;
-};
+inline std::string playedFor(const std::string& collective, const CommandResult& result) {
+  const std::string label = "# Played for " + collective + ": ";
+  const size_t found = result.out.find(label);
+  REQUIRE(found != std::string::npos);
+  const size_t start = found + label.size();
+  return result.out.substr(start, result.out.find('\n', start) - start);
+}
 
 }  // namespace braid::test

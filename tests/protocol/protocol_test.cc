@@ -13,14 +13,17 @@ constexpr size_t kCapacity = 100'000;
 class RandomTraffic {
  public:
   explicit RandomTraffic(uint32_t seed)
-      : link_(seed, seed % 4), random_(seed), tags_(1 + seed % 5), largeOneIn_(seed % 3 == 0 ? 60 : 4) {
+      : link_(seed, seed % 4, seed % 7 == 0 ? wire::kFarLimits : wire::kNearLimits),
+        random_(seed),
+        tags_(1 + seed % 5),
+        largeOneIn_(seed % 3 == 0 ? 60 : 4) {
     link_.script.dawdles = true;
     link_.script.settlesLate = seed % 2 == 0;
     for (std::byte& byte : source_) byte = static_cast<std::byte>(random_());
     for (auto& messages : messages_) {
       for (int i = 0; i < kMessagesForEachTag; ++i) {
         const size_t limit = random_() % largeOneIn_ == 0 ? kCapacity
-                             : random_() % 3 == 0         ? wire::kMostEagerBytes
+                             : random_() % 3 == 0         ? wire::kNearLimits.messageBytes
                                                           : 3;
         messages.emplace_back(&source_[random_() % kCapacity], random_() % limit);
       }
@@ -124,7 +127,7 @@ class RandomTraffic {
   std::string problem_;
 };
 
-std::vector<std::byte> scratch(kCapacity);
+std::vector<std::byte> scratch(300'000);
 
 std::string failureOf(Connection& connection, Request& request) {
   for (int i = 0; i < 4; ++i) {
@@ -134,7 +137,7 @@ std::string failureOf(Connection& connection, Request& request) {
 }
 
 Request& receiveOn(ScriptedLink& link, int tag = 0) {
-  return **link.receiver->receive(std::array{RecvBuffer{scratch.data(), scratch.size(), tag}});
+  return **link.receiver->receive(std::array{RecvBuffer{scratch.data(), kCapacity, tag}});
 }
 
 // What a receiver with one granted buffer for tag 0 says to these frames.
@@ -150,7 +153,7 @@ std::string receiverGiven(const std::vector<Frame>& frames) {
 std::string senderGiven(const Frame& frame) {
   ScriptedLink link;
   link.backward[0].put(frame);
-  return failureOf(*link.sender, **link.sender->send(scratch.data(), scratch.size(), 0, nullptr));
+  return failureOf(*link.sender, **link.sender->send(scratch.data(), kCapacity, 0, nullptr));
 }
 
 Frame eager(uint32_t sequence, int tag, uint32_t size) {
@@ -189,7 +192,7 @@ TEST_CASE("small messages are acknowledged in batches, and at last by the backgr
 TEST_CASE("a large send is held until the receiver has it, and the receive until it has said so") {
   ScriptedLink link;
   link.script.settlesLate = true;
-  Request& send = **link.sender->send(scratch.data(), scratch.size(), 0, nullptr);
+  Request& send = **link.sender->send(scratch.data(), kCapacity, 0, nullptr);
   for (int i = 0; i < 3; ++i) CHECK(!*link.sender->test(send, nullptr));
   CHECK(link.forward[0].taken == 0);
 
@@ -200,6 +203,12 @@ TEST_CASE("a large send is held until the receiver has it, and the receive until
   for (int i = 0; i < 3; ++i) CHECK(!*link.receiver->test(receive, nullptr));
   CHECK(*link.sender->test(send, nullptr));
   CHECK(*link.receiver->test(receive, nullptr));
+}
+
+TEST_CASE("to a far peer, send/recv chunks go without waiting for the receiver") {
+  ScriptedLink link(0, 0, wire::eagerLimitsFor(std::chrono::milliseconds(2)));
+  for (int i = 0; i < 24; ++i)
+    REQUIRE(*link.sender->test(**link.sender->send(scratch.data(), 128 << 10, 0, nullptr), nullptr));
 }
 
 TEST_CASE("a lost bulk lane fails the message that needs it") {
@@ -224,12 +233,12 @@ TEST_CASE("a receiver names what is wrong with a frame") {
   Frame beyond = chunk;
   beyond.target.offset = 128;
   std::vector<Frame> flood;
-  for (uint32_t i = 0; i < 17; ++i) flood.push_back(eager(i, 1, wire::kMostEagerBytes));
+  for (uint32_t i = 0; i < 17; ++i) flood.push_back(eager(i, 1, wire::kFarLimits.messageBytes));
 
   CHECK_THAT(receiverGiven({Frame{.label = {77}}}),
              Mentions("malformed frame: an unexpected packet of kind 77"));
   CHECK_THAT(receiverGiven({eager(5, 0, 8)}), Mentions("message 5 came where 0 was due"));
-  CHECK_THAT(receiverGiven({eager(0, 0, 70'000)}), Mentions("an eager message of 70000 bytes"));
+  CHECK_THAT(receiverGiven({eager(0, 0, 270'000)}), Mentions("an eager message of 270000 bytes"));
   CHECK_THAT(receiverGiven(flood), Mentions("beyond the sender's credit"));
   CHECK_THAT(receiverGiven({claim(999, 0)}), Mentions("buffer 999 is not the next granted"));
   CHECK_THAT(receiverGiven({claim(0, 1)}), Mentions("not the next granted for tag 1"));

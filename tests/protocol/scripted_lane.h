@@ -96,11 +96,12 @@ class ScriptedRail final : public Rail {
 // Core's two ends over scripted lanes. Lane 0 is the message lane, and the others are bulk lanes.
 class ScriptedLink {
  public:
-  explicit ScriptedLink(uint32_t seed = 0, uint8_t bulkLanes = 0)
+  explicit ScriptedLink(uint32_t seed = 0, uint8_t bulkLanes = 0,
+                        wire::EagerLimits limits = wire::kNearLimits)
       : script{std::mt19937(seed)}, forward(bulkLanes + 1), backward(bulkLanes + 1) {
     std::vector<OpenedLane> bulk;
     for (uint8_t lane = 1; lane <= bulkLanes; ++lane) bulk.push_back(end(lane, forward, backward));
-    sender = std::make_unique<SendConnection>(rail_, "the receiver",
+    sender = std::make_unique<SendConnection>(rail_, "the receiver", limits,
                                               std::make_unique<ReadyLanes>(std::move(bulk)));
     receiver = std::make_unique<RecvConnection>(rail_, "the sender");
     sender->attach(end(0, forward, backward));

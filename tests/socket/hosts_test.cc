@@ -111,6 +111,16 @@ ISOLATED_TEST("NICs pair by subnet, whatever their order", "[hosts]") {
   EXPECT(bytesThrough("eth1", true) > kLarge && bytesThrough("eth0", true) < kLarge && !logged("WARN"));
 }
 
+ISOLATED_TEST("routed NICs that NCCL chose are used, though another pair shares a subnet", "[hosts]") {
+  const auto host = [](const std::string& own, const std::string& other) {
+    return "ip addr add 10.0.0." + own + "/24 dev eth0; ip addr add 10." + own +
+           ".0.1/24 dev eth1; ip route add 10." + other + ".0.0/24 dev eth1";
+  };
+  SecondHost peer(2, host("1", "2"), host("2", "1"), receiveOn(1));
+  sendFrom(1, peer);
+  EXPECT(bytesThrough("eth1", true) > kLarge && bytesThrough("eth0", true) < kLarge && !logged("WARN"));
+}
+
 ISOLATED_TEST("with two NICs in one subnet, both ends keep to the chosen one", "[hosts]") {
   const auto host = [](const std::string& first, const std::string& second) {
     return "cd /proc/sys/net/ipv4/conf; echo 1 > all/arp_ignore; for d in *; do echo 0 > $d/rp_filter; done;"

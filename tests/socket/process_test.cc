@@ -121,7 +121,7 @@ ISOLATED_TEST("GPU memory is not offered, and is refused", "[trap11]") {
   EXPECT(mhandle == nullptr && logged("TCP cannot reach GPU memory"));
 }
 
-ISOLATED_TEST("stock's buffer sizes reach every socket", "") {
+ISOLATED_TEST("stock's buffer sizes, and keep-alive, reach every socket", "") {
   setenv("NCCL_SOCKET_SNDBUF", "50000", 1);
   setenv("NCCL_SOCKET_RCVBUF", "60000", 1);
   const Net net;
@@ -132,6 +132,7 @@ ISOLATED_TEST("stock's buffer sizes reach every socket", "") {
     EXPECT(socketOption(descriptor, SOL_SOCKET, SO_SNDBUF) == 100000 &&
            socketOption(descriptor, SOL_SOCKET, SO_RCVBUF) == 120000);
     EXPECT(socketOption(descriptor, IPPROTO_TCP, TCP_NODELAY) == 1);
+    EXPECT(socketOption(descriptor, SOL_SOCKET, SO_KEEPALIVE) == 1);
   }
   link.sender.close();
 }
@@ -164,6 +165,35 @@ ISOLATED_TEST("running out of descriptors is an error with the cure", "[plain]")
   allowDescriptors(3);
   EXPECT(net.connectError(listener.handle) == Result::kSystemError);
   EXPECT(logged("ulimit -n"));
+}
+
+ISOLATED_TEST("a passing shortage of descriptors fails no accept", "[plain]") {
+  const Net net;
+  const Listener listener = net.listen();
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  const sockaddr_in address{AF_INET, htons(portOf(listener)), {htonl(INADDR_LOOPBACK)}};
+  allowDescriptors(3);
+  EXPECT(connect(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+  for (int i = 0; i < 10; ++i) EXPECT(net.tryAccept(listener) == nullptr);
+  allowDescriptors(1000);
+  Link link(net, listener);
+  link.pass(kSmall);
+  link.sender.close();
+}
+
+ISOLATED_TEST("bulk streams leave descriptors for new connections", "") {
+  setenv("NCCL_SOCKET_NTHREADS", "8", 1);
+  allowDescriptors(400);
+  const Net net;
+  std::list<Link> links;
+  for (int i = 0; i < 60; ++i) {
+    links.emplace_back(net);
+    links.back().pass(kLarge);
+    usleep(i == 0 ? 400'000 : 0);
+    links.back().pass(kLarge);
+  }
+  links.front().sender.close();
+  EXPECT(logged("with 8 bulk lanes"));
 }
 
 ISOLATED_TEST("a forked child makes connections of its own", "[plain]") {

@@ -42,5 +42,5 @@ test(
     override_options: test_options,
   ),
   env: test_env,
-  suite: 'unit',
+  suite: 'plugin',
 )

@@ -83,8 +83,8 @@ HandleBytes handleFrom(const std::string& text) {
   return handle;
 }
 
-Net::Net() : table_(&netTable<nccl::NetV12>(12)) {
-  nccl::CommConfig config{.trafficClass = -1};
+Net::Net(int trafficClass) : table_(&netTable<nccl::NetV12>(12)) {
+  nccl::CommConfig config{trafficClass};
   EXPECT(table_->init(&context_, 1, &config, logger, nullptr) == Result::kSuccess);
 }
 

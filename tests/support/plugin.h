@@ -40,7 +40,7 @@ HandleBytes handleFrom(const std::string& text);
 // One communicator's use of the newest table.
 class Net {
  public:
-  Net();
+  explicit Net(int trafficClass = -1);
   Net(const Net&) = delete;
   Net& operator=(const Net&) = delete;
   ~Net() { finalize(); }

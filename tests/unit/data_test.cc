@@ -103,12 +103,13 @@ TEST_CASE("the ordered copy is exact at every alignment") {
 
 TEST_CASE("pieces held in a credit ring never overlap") {
   std::mt19937 random(2);
-  CreditRing ring;
+  constexpr auto kLimits = wire::kFarLimits;
+  CreditRing ring(kLimits.creditBytes);
   std::deque<std::pair<std::byte*, uint32_t>> held;
   int overlaps = 0;
   for (int i = 0; i < 20000; ++i) {
     const uint32_t charge =
-        wire::chargeFor(random() % 2 == 0 ? wire::kMostEagerBytes : random() % wire::kMostEagerBytes);
+        wire::chargeFor(random() % 2 == 0 ? kLimits.messageBytes : random() % kLimits.messageBytes);
     for (; !ring.fits(charge); held.pop_front()) ring.free(held.front().second);
     std::byte* piece = ring.take(charge);
     for (const auto& [other, size] : held) overlaps += piece < other + size && other < piece + charge ? 1 : 0;

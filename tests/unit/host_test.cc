@@ -5,7 +5,7 @@
 #include "plugin/base/text.h"
 #include "plugin/core/routes.h"
 #include "tests/support/catch.h"
-#include "tests/support/folder.h"
+#include "tests/support/scratch_folder.h"
 
 namespace braid {
 namespace {
@@ -146,7 +146,7 @@ TEST_CASE("routes pair NICs by subnet, then by choice, and end unbound") {
   CHECK(routes(two, 1, {door("10.8.0.2", true)}) ==
         "10.8.0.2:200 from eth1; 10.8.0.2:100 from any interface");
   CHECK_THAT(routes(two, 0, {door("10.8.0.2", true), door("10.0.0.2", false)}),
-             Mentions("10.0.0.2:200 from eth0; 10.8.0.2:200 from eth0; 10.8.0.2:100 from any"));
+             Mentions("10.8.0.2:200 from eth0; 10.8.0.2:100 from any interface; 10.0.0.2:200 from eth0"));
   CHECK(routes(two, 0, {door("10.0.1.1", true), door("10.0.0.1", false)}) ==
         "10.0.1.1:100 from any interface");
   CHECK(routes(two, 0, {door("fd00::2", true)}) == "[fd00::2]:100 from any interface");
@@ -166,25 +166,25 @@ TEST_CASE("workers follow link speed and cores, unless stock's variables say oth
 }
 
 TEST_CASE("the tightest cgroup quota counts, in both versions") {
-  const test::Folder root;
+  const test::ScratchFolder root;
   CHECK(!cgroupCores(root.path()));
-  root.write("/proc/self/cgroup", "0::/pods/job");
-  root.write("/sys/fs/cgroup/pods/job/cpu.max", "max 100000");
+  root.write("proc/self/cgroup", "0::/pods/job");
+  root.write("sys/fs/cgroup/pods/job/cpu.max", "max 100000");
   CHECK(!cgroupCores(root.path()));
-  root.write("/sys/fs/cgroup/pods/cpu.max", "650000 100000");
+  root.write("sys/fs/cgroup/pods/cpu.max", "650000 100000");
   CHECK(cgroupCores(root.path()) == 6);
-  root.write("/proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/abc");
-  root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000");
-  root.write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
+  root.write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/abc");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
   CHECK(cgroupCores(root.path()) == 1);
 }
 
 TEST_CASE("a virtio NIC's PCI path is that of its parent") {
-  const test::Folder root;
-  root.write("/pci0000:00/0000:00:05.0/virtio2/vendor", "0x1af4");
-  CHECK(pciPathOf(root.path() + "/pci0000:00/0000:00:05.0/virtio2").ends_with("/pci0000:00/0000:00:05.0"));
-  CHECK(pciPathOf(root.path() + "/pci0000:00").empty());
-  CHECK(pciPathOf(root.path() + "/missing").empty());
+  const test::ScratchFolder root;
+  root.write("pci0000:00/0000:00:05.0/virtio2/vendor", "0x1af4");
+  CHECK(pciPathOf(root.path() / "pci0000:00/0000:00:05.0/virtio2").ends_with("/pci0000:00/0000:00:05.0"));
+  CHECK(pciPathOf(root.path() / "pci0000:00").empty());
+  CHECK(pciPathOf(root.path() / "missing").empty());
 }
 
 }  // namespace braid

@@ -116,6 +116,7 @@ std::string Job::describeLoss(int rank) {
 PluginLog Job::readEvidence(Faults& faults) const {
   const Options& options = rig_.options;
   PluginLog plugin;
+  std::set<std::string> warnings;  // They matter in a run that passes too.
   for (int rank = 0; rank < options.ranks(); rank += options.ranksPerProcess()) {
     const RankLog log = RankLog::read(rig_.workspace.logFile(network_, rank));
     if (std::ssize(log.networks) < options.ranksPerProcess())
@@ -124,6 +125,16 @@ PluginLog Job::readEvidence(Faults& faults) const {
       if (used != ncclName(network_)) faults[rank] = fmt::format("used the network {} instead", used);
     }
     plugin.read(log.text);
+    for (const std::string& complaint : log.complaints) {
+      if (complaint.find("WARN NET/Braid") != std::string::npos && warnings.insert(complaint).second) {
+        fmt::print(stderr, "rank {}: {}\n", rank, complaint);
+      }
+    }
+  }
+  for (const std::string& nic : options.nics) {
+    if (!plugin.nics.empty() && (" " + plugin.nics).find(" " + nic + " (") == std::string::npos) {
+      faults.try_emplace(0, fmt::format("has no NIC '{}' for --nics; it has {}", nic, plugin.nics));
+    }
   }
   if (network_ == Network::kBraid && options.nodes > 1 && plugin.sentBytes() == 0) {
     for (int rank = 0; rank < options.ranks(); ++rank) {
