@@ -88,7 +88,7 @@ Result<std::shared_ptr<ibv_mr>> Device::registerMemory(const Memory& memory) {
   if (made == nullptr) {
     const int error = errno;
     const bool onGpu = memory.kind == MemoryKind::kGpu;
-    return failure(
+    return pinningFailure(
         format("%s cannot register %zu bytes of %s", name_.c_str(), length,
                onGpu ? "GPU memory (NCCL_NET_GDR_LEVEL=LOC does without GPU-direct)" : "host memory"),
         error, length);
@@ -121,14 +121,14 @@ Result<std::unique_ptr<PinnedBuffer>> Device::pin(size_t size, unsigned access) 
   buffer->mr.reset(library().regMr(pd(), buffer->pages.data(), size, static_cast<int>(access)));
   if (buffer->mr) return buffer;
   const int error = errno;
-  return failure(name_ + " cannot register a buffer", error, size);
+  return pinningFailure(name_ + " cannot register a buffer", error, size);
 }
 
 Result<Owned<ibv_cq>> Device::createCq(int depth) const {
   Owned<ibv_cq> cq(library().createCq(context_, depth, nullptr, nullptr, 0));
   if (cq) return cq;
   const int error = errno;
-  return failure(name_ + " cannot create a completion queue", error);
+  return pinningFailure(name_ + " cannot create a completion queue", error);
 }
 
 Status Device::createQp(ibv_qp_init_attr& attributes, const std::function<bool(ibv_qp_init_attr&)>& create) {
@@ -142,8 +142,8 @@ Status Device::createQp(ibv_qp_init_attr& attributes, const std::function<bool(i
     }
     error = errno;
   }
-  return failure(format("%s cannot create a queue pair (it allows %d)", name_.c_str(), attributes_.max_qp),
-                 error);
+  return pinningFailure(
+      format("%s cannot create a queue pair (it allows %d)", name_.c_str(), attributes_.max_qp), error);
 }
 
 }  // namespace braid::verbs

@@ -21,11 +21,13 @@ const Library& library() { return perProcess<ForkSafeLibrary>(); }
 
 std::string sysfsRoot() { return library().sysfsPath == nullptr ? "/sys" : library().sysfsPath(); }
 
-Status failure(const std::string& action, int error, size_t pinning) {
-  error = std::abs(error);
-  const Status status = Status::fromErrno(action, error);
-  const std::string advice = error == ENOMEM || error == EPERM || error == EIO ? memlockAdvice(pinning) : "";
-  return {Blame::kSystem, status.message() + (advice.empty() ? "" : "; " + advice)};
+Status failure(const std::string& action, int error) {
+  return {Blame::kSystem, Status::fromErrno(action, std::abs(error)).message()};
+}
+
+Status pinningFailure(const std::string& action, int error, size_t bytes) {
+  const std::string advice = error == ENOMEM || error == EPERM || error == EIO ? memlockAdvice(bytes) : "";
+  return {Blame::kSystem, failure(action, error).message() + (advice.empty() ? "" : "; " + advice)};
 }
 
 Status failureOf(const ibv_wc& completion) {

@@ -60,8 +60,10 @@ struct Release {
 template <class Object>
 using Owned = std::unique_ptr<Object, Release>;
 
-// "<action>: <error>", with the cure if locked memory may have run out. Providers differ in the error's sign.
-Status failure(const std::string& action, int error, size_t pinning = 0);
+// "<action>: <error in words>". Providers differ in the error's sign.
+Status failure(const std::string& action, int error);
+// The same for a call that locks memory, with the cure if the limit may be the cause.
+Status pinningFailure(const std::string& action, int error, size_t bytes = 0);
 
 // A failed completion in words.
 Status failureOf(const ibv_wc& completion);

@@ -33,7 +33,7 @@ class SendQueue {
   void addCreditsIfDue();
 
   bool hasChain() const { return length_ > 0; }
-    // `frames` is the lane's count, which settled() reaches on this chain's completion or a later one's.
+  // `frames` is the lane's count, which settled() reaches on this chain's completion or a later one's.
   // Gives 0 or the provider's error.
   int post(uint64_t frames, bool signal);
   void completed();

@@ -74,7 +74,9 @@ Status VerbsLane::probe(const Window& peersScratch) {
       {.kind = Record::Kind::kScratch, .label = std::bit_cast<Label>(port_.device->scratchWindow())});
   queue_->addRead(port_.device->scratch(), peersScratch);
   const int error = queue_->post(0, true);
-  return error == 0 ? Status() : failure("cannot post", error);
+  if (error == 0) return {};
+  BRAID_TRY(drain(nullptr).status());  // the first request may have failed already
+  return failure("cannot post", error);
 }
 
 Result<bool> VerbsLane::probeReturned() {

@@ -52,7 +52,8 @@ class VerbsSetup final : public LaneSetup {
       if (!*connected) return false;
       connectedAt_ = Clock::now();
       lane_->start();
-      if (style_.side == Side::kSender) BRAID_TRY(lane_->probe(peer_.scratch));
+      const Status probing = style_.side == Side::kSender ? lane_->probe(peer_.scratch) : Status();
+      if (!probing.ok()) return noPath(probing.message());
     }
     if (style_.side == Side::kReceiver) return true;
     auto returned = lane_->probeReturned();

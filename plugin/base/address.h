@@ -23,7 +23,7 @@ struct IpAddress {
   bool isLoopback() const;
   std::string text() const;
 
-  auto operator<=>(const IpAddress&) const = default;
+  bool operator==(const IpAddress&) const = default;
 };
 
 // An address and the length of its network's prefix.

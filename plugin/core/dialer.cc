@@ -21,9 +21,9 @@ constexpr Duration kSilenceWorthAWarning = 30s;
 
 // Which route lately led to each peer address, so that only one connection waits for those that do not.
 struct RouteMemory {
-  using Key = std::pair<std::string, IpAddress>;
+  using Key = std::pair<std::string, std::string>;
   static Key keyOf(const DialPlan& plan) {
-    return {plan.routes[0].source.device, plan.routes[0].destination.address};
+    return {plan.routes[0].source.device, plan.routes[0].destination.address.text()};
   }
 
   std::mutex mutex;

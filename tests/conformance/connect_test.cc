@@ -138,7 +138,7 @@ ISOLATED_TEST("connecting to a closed listener or a dead process is an error", "
   EXPECT(logged("Connection refused"));
 }
 
-ISOLATED_TEST("connections cost no thread or port each, and leak no descriptor", "[trap23]") {
+ISOLATED_TEST("connections cost no thread or port each, and leak no descriptor", "[trap21]") {
   const Net net;
   Link first(net);
   first.pass(kSmall);

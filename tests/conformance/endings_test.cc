@@ -139,7 +139,7 @@ ISOLATED_TEST("a peer that closes an idle connection causes no warning", "[trap1
   EXPECT(warningsSinceStart() == 0);
 }
 
-ISOLATED_TEST("a killed peer fails every request within 3 s, by name, though its child lives", "[trap23]") {
+ISOLATED_TEST("a killed peer fails every request within 3 s, by name, though its child lives", "[trap21]") {
   Child peer([](const Channel& parent) {
     const Net net;
     const Receiver receiver(net, acceptThrough(net, parent));
@@ -173,7 +173,7 @@ ISOLATED_TEST("a killed peer fails every request within 3 s, by name, though its
   sender.close();
 }
 
-ISOLATED_TEST("sending to a receiver that has closed is an error, not a signal", "[trap23]") {
+ISOLATED_TEST("sending to a receiver that has closed is an error, not a signal", "[trap21]") {
   const Net net;
   Link link(net);
   const Piece from = link.sender.allocate(kSmall);

@@ -213,7 +213,7 @@ ISOLATED_TEST("a forked child makes connections of its own", "[plain]") {
 }
 
 ISOLATED_TEST("2,000 connections need fixed threads and ports, 64 KiB each when idle, and leak nothing",
-              "[plain][trap23]") {
+              "[plain][trap21]") {
   constexpr size_t kConnections = 2000;
   constexpr size_t kSize = 64 << 10;
   allowDescriptors(4 * kConnections + 100);

@@ -170,7 +170,9 @@ TEST_CASE("in a simulation, a slow lane does not set the pace and is used again 
   std::vector<uint32_t> totals(4);
   CHECK(stripedRate(striper, {1000, 1000, 1000, 1000}, clock, totals) > 0.95 * 4000);
   CHECK(stripedRate(striper, {1000, 100, 1000, 1000}, clock, totals) > 0.85 * 3100);
-  CHECK(stripedRate(striper, {1000, 1000, 1000, 1000}, clock, totals) > 0.85 * 4000);
+  stripedRate(striper, {1000, 1000, 1000, 1000}, clock,
+              totals);  // a tenth of a second, in which it is probed
+  CHECK(stripedRate(striper, {1000, 1000, 1000, 1000}, clock, totals) > 0.95 * 4000);
   CHECK(!striper.landed(0, totals[0] + 1, Time()));
 }
 

@@ -1,0 +1,44 @@
+"""Counts the Catch2 test cases in Meson's test logs, and fails unless all passed."""
+
+import json
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+ALL_PASSED = re.compile(r"^All tests passed \(.* in (\d+) test cases?\)", re.MULTILINE)
+SUMMARY = re.compile(r"^test cases:(.*)", re.MULTILINE)
+
+
+def count_program(output: str, succeeded: bool) -> Counter[str]:
+    counts = Counter(passed=sum(int(number) for number in ALL_PASSED.findall(output)))
+    for summary in SUMMARY.findall(output):
+        for number, outcome in re.findall(r"(\d+) (passed|failed|skipped)", summary):
+            counts[outcome] += int(number)
+    # A crash, a time-out or a run of no tests leaves no line that says so.
+    if counts["failed"] == 0 and (not succeeded or counts["passed"] == 0):
+        counts["failed"] = 1
+    return counts
+
+
+def count_log(log: Path) -> Counter[str]:
+    lines = log.read_text().splitlines() if log.exists() else []
+    if not lines:
+        print(f"{log} has no results: the build failed")
+        return Counter(failed=1)
+    total: Counter[str] = Counter()
+    for line in lines:
+        test = json.loads(line)
+        total += count_program(test["stdout"], test["result"] == "OK")
+    return total
+
+
+def main() -> int:
+    total = sum((count_log(Path(name)) for name in sys.argv[1:]), Counter[str]())
+    skipped = f", {total['skipped']} skipped" if total["skipped"] else ""
+    print(f"{total['passed']} passed, {total['failed']} failed{skipped}")
+    return 1 if total["failed"] or total["skipped"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
