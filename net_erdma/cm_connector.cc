@@ -7,6 +7,7 @@
 
 #include "net_erdma/cm_library.h"
 #include "plugin/base/clock.h"
+#include "plugin/base/tcp.h"
 #include "plugin/base/text.h"
 
 namespace braid::erdma {
@@ -17,6 +18,7 @@ using verbs::failure;
 constexpr int kResolveMs = 5000;
 constexpr Duration kConnectPatience = std::chrono::seconds(30);  // the driver's own limits add up to 20 s
 constexpr int kBacklog = 1024;
+constexpr int kPortTries = 32;
 
 // Tells a listener which of its connectors a request is for. Only the checked peer knows it.
 using Nonce = std::array<uint8_t, 16>;
@@ -90,6 +92,8 @@ class CmConnector final : public verbs::Connector {
   ibv_qp* qp() const override { return id_->qp; }
   uint32_t inlineBytes() const override { return shape_.cap.max_inline_data; }
 
+  Duration patience() const override { return kConnectPatience; }
+
   std::string pathAdvice() const override {
     return format(
         "%s connects %s with %s. Check that the security group allows the port, and that both hosts use the "
@@ -120,15 +124,23 @@ class CmConnector final : public verbs::Connector {
   }
 
  private:
+  // rdma_cm picks ports without looking at TCP's, but the driver then binds a TCP socket to the same one.
+  // So TCP picks it, and holds it until the last moment.
   Status resolve() {
     if (cm().createId(exchange_->channel, &id_, this, RDMA_PS_TCP) != 0)
       return failure("rdma_create_id", errno);
-    sockaddr_storage from = socketAddress(own_.address, 0);
-    sockaddr_storage to = socketAddress(peer_.address, peer_.port);
-    if (cm().resolveAddress(id_, reinterpret_cast<sockaddr*>(&from), reinterpret_cast<sockaddr*>(&to),
-                            kResolveMs) != 0) {
-      failure_ = failure("rdma_resolve_addr", errno);
+    int error = EADDRINUSE;
+    for (int tries = 0; error == EADDRINUSE && tries < kPortTries; ++tries) {
+      auto port = tcp::reservePort(own_.address);
+      BRAID_TRY(port.status());
+      reservedPort_ = std::move(port->socket);
+      sockaddr_storage from = socketAddress(own_.address, port->port);
+      sockaddr_storage to = socketAddress(peer_.address, peer_.port);
+      const int result = cm().resolveAddress(id_, reinterpret_cast<sockaddr*>(&from),
+                                             reinterpret_cast<sockaddr*>(&to), kResolveMs);
+      error = result == 0 ? 0 : errno;
     }
+    if (error != 0) failure_ = failure("rdma_resolve_addr", error);
     return {};
   }
 
@@ -156,6 +168,7 @@ class CmConnector final : public verbs::Connector {
                                .initiator_depth = reads,
                                .retry_count = 7,
                                .rnr_retry_count = 7};
+    reservedPort_.close();
     return call(id_, &parameters) == 0 ? Status() : failure(name, errno);
   }
 
@@ -166,6 +179,7 @@ class CmConnector final : public verbs::Connector {
   CmAddress peer_{};
   Prime prime_;
   Time started_{};
+  Fd reservedPort_;
   rdma_cm_id* id_ = nullptr;
   bool established_ = false;
   Status failure_;
@@ -181,12 +195,12 @@ Status Exchange::openChannel() {
 }
 
 Status Exchange::listen() {
-  const PortRange range = ports.value_or(PortRange{0, 0});
+  const int tries = ports ? ports->high - ports->low + 1 : kPortTries;
   int error = 0;
-  for (int port = range.low; listener == nullptr && port <= range.high; ++port) {
+  for (int i = 0; listener == nullptr && i < tries; ++i) {
     rdma_cm_id* id = nullptr;
     if (cm().createId(channel, &id, nullptr, RDMA_PS_TCP) != 0) return failure("rdma_create_id", errno);
-    sockaddr_storage local = socketAddress(address, port);
+    sockaddr_storage local = socketAddress(address, ports ? ports->low + i : 0);
     if (cm().bind(id, reinterpret_cast<sockaddr*>(&local)) == 0 && cm().listen(id, kBacklog) == 0) {
       listener = id;
     } else {

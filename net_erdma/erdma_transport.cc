@@ -47,10 +47,16 @@ Result<const Interface*> pairedInterface(const Host& host, const verbs::Port& po
                     "; configure the interface, or give the container the host's network");
 }
 
+// Empty with the mainline driver, which has neither compat mode nor peer memory.
+std::string compatModeParameter() {
+  return readSmallFile(verbs::sysfsRoot() + "/module/erdma/parameters/compat_mode");
+}
+
+bool isErdma(const verbs::Device& device) { return verbs::isErdmaFunction(device.sysfs() + "/device"); }
+
 const char* fabricOf(const verbs::Device& device) {
   if (device.isIwarp()) return "iWARP";
-  const bool compat = readSmallFile(verbs::sysfsRoot() + "/module/erdma/parameters/compat_mode") == "Y";
-  return compat && verbs::isErdmaFunction(device.sysfs() + "/device") ? "compat" : "RoCE";
+  return isErdma(device) && compatModeParameter() == "Y" ? "compat" : "RoCE";
 }
 
 // Packets land in any order, and Alibaba vouches for LL128 at these two MTUs only.
@@ -86,7 +92,8 @@ Result<std::unique_ptr<Rail>> makeRail(const Host& host, verbs::Port port) {
           instanceMbps(verbs::sysfsRoot()).value_or(port.speedMbps()),  // the port claims 100 Gb/s on all
       .queuePairs = kQueuePairs,
       .splitsMessages = true,
-      .tearsLines = tearsLines(interface.name, host.settings)};
+      .tearsLines = tearsLines(interface.name, host.settings),
+      .driverHasPeerMemory = !isErdma(*port.device) || !compatModeParameter().empty()};
   return verbs::makeRail(host, std::move(port), std::move(plan));
 }
 

@@ -36,9 +36,21 @@ std::unique_ptr<Rail> makeRail(const Host& host, verbs::Port port) {
 }  // namespace
 
 Result<Rails> discover(const Host& host) {
-  return verbs::findRails(host, {.objection = objection, .makeRail = [&](verbs::Port port) {
-                                   return makeRail(host, std::move(port));
-                                 }});
+  bool listed = false;
+  auto rails = verbs::findRails(
+      host, {.objection = [&](const ibv_device& device) { return listed = true, objection(device); },
+             .makeRail = [&](verbs::Port port) { return makeRail(host, std::move(port)); }});
+  if (rails.ok() || listed || host.settings.ibDisabled == 1) return rails;
+
+  const std::string folder = verbs::sysfsRoot() + "/class/infiniband/";
+  std::vector<std::string> adapters = entriesOf(folder);
+  std::erase_if(adapters,
+                [&](const std::string& name) { return verbs::isErdmaFunction(folder + name + "/device"); });
+  if (adapters.empty()) return rails;
+  return Status(
+      Blame::kSystem,
+      "the kernel has " + join(adapters, ", ") + " but verbs does not (" + rails.status().message() +
+          "). Install the adapter's provider and give a container /dev/infiniband, or set NCCL_IB_DISABLE=1");
 }
 
 }  // namespace braid::ib

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "net_ib/verbs/library.h"
+#include "plugin/base/clock.h"
 #include "plugin/transport/rail.h"
 
 namespace braid::verbs {
@@ -35,6 +36,8 @@ class Connector {
   // Once ready.
   virtual ibv_qp* qp() const = 0;
   virtual uint32_t inlineBytes() const = 0;
+  // How long a message may go unanswered on a path that works.
+  virtual Duration patience() const = 0;
   // What to check if nothing gets through.
   virtual std::string pathAdvice() const = 0;
 };

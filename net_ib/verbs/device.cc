@@ -64,6 +64,7 @@ void Device::probeGpuMemory() {
        {"/kernel/mm/memory_peers/nv_mem", "/kernel/mm/memory_peers/nv_mem_nc", "/module/nvidia_peermem"}) {
     peerMemory_ |= access((sysfsRoot() + module + "/version").c_str(), F_OK) == 0;
   }
+  peerMemory_ &= !pciPathOf(sysfs_ + "/device").empty();  // a software device has no use for it
   // Only a driver that supports it gets as far as looking at the descriptor.
   if (library().regDmaBuf == nullptr) return;
   errno = 0;

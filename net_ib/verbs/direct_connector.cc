@@ -48,30 +48,47 @@ class DirectConnector final : public Connector {
 
   Status meet(const Address& peers, int trafficClass, Prime prime) override {
     peer_ = repack<DirectAddress>(peers);
+    trafficClass_ = trafficClass;
+    met_ = Clock::now();
     BRAID_TRY(prime(qp_.get()));
+    const Status status = ready().status();
+    return status.ok() ? status : Status(status.blame(), status.message() + "; " + pathAdvice());
+  }
+
+  Result<bool> ready() override {
+    if (connected_) return true;
     const uint8_t reads = readDepthOf(port_->device->attributes());
     const Status routed =
         moveTo({.qp_state = IBV_QPS_RTR,
                 .path_mtu = static_cast<ibv_mtu>(std::clamp<uint8_t>(peer_.mtu, IBV_MTU_256, own_.mtu)),
                 .rq_psn = peer_.firstPacket,
                 .dest_qp_num = peer_.number,
-                .ah_attr = path(trafficClass),
+                .ah_attr = path(trafficClass_),
                 .max_dest_rd_atomic = reads,
                 .min_rnr_timer = kRnrTimer},
                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
                    IBV_QP_MIN_RNR_TIMER);
-    if (!routed.ok()) return {Blame::kSystem, routed.message() + "; " + pathAdvice()};
-    return moveTo(
+    // On RoCE this looks up the neighbour, which can time out while a large job starts.
+    if (routed.errorNumber() == ETIMEDOUT && Clock::now() - met_ < patience()) return false;
+    if (!routed.ok()) return routed;
+    BRAID_TRY(moveTo(
         {.qp_state = IBV_QPS_RTS,
          .sq_psn = own_.firstPacket,
          .max_rd_atomic = reads,
          .timeout = static_cast<uint8_t>(settings_.ibTimeout.value_or(kTimeout)),
          .retry_cnt = static_cast<uint8_t>(settings_.ibRetries.value_or(kRetries)),
          .rnr_retry = kRetryForEver},
-        IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
+        IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY));
+    return connected_ = true;
   }
 
-  Result<bool> ready() override { return true; }
+  // As long as the queue pair's own retries take, within reason.
+  Duration patience() const override {
+    using namespace std::chrono_literals;
+    const Duration oneTry = 4096ns * (int64_t{1} << settings_.ibTimeout.value_or(kTimeout));
+    return std::clamp<Duration>(oneTry * (settings_.ibRetries.value_or(kRetries) + 1) + 1s, 10s, 300s);
+  }
+
   ibv_qp* qp() const override { return qp_.get(); }
   uint32_t inlineBytes() const override { return inlineBytes_; }
 
@@ -89,7 +106,8 @@ class DirectConnector final : public Connector {
  private:
   Status moveTo(ibv_qp_attr attributes, int mask) {
     const int error = library().modifyQp(qp_.get(), &attributes, mask | IBV_QP_STATE);
-    return error == 0 ? Status() : failure(port_->name() + " cannot connect a queue pair", error);
+    return error == 0 ? Status()
+                      : Status::fromErrno(port_->name() + " cannot connect a queue pair", std::abs(error));
   }
 
   // As in stock NCCL, the communicator's class serves as both class and service level unless a variable is
@@ -120,6 +138,9 @@ class DirectConnector final : public Connector {
   uint32_t inlineBytes_ = 0;
   DirectAddress own_{};
   DirectAddress peer_{};
+  int trafficClass_ = -1;
+  Time met_{};
+  bool connected_ = false;
 };
 
 }  // namespace

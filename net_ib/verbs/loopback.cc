@@ -31,6 +31,7 @@ Result<std::unique_ptr<Loopback>> Loopback::open(Device& device, const Connector
   auto loopback = std::make_unique<Loopback>(device);
   BRAID_TRY(
       loopback->connect(connectors).within("connecting " + device.name() + " to itself for GPU memory"));
+  BRAID_TRY(loopback->read(device.scratchWindow()));
   return loopback;
 }
 

@@ -24,18 +24,25 @@ std::string pciPathOf(const ibv_device* device) {
   return braid::pciPathOf(std::string(device->ibdev_path) + "/device");
 }
 
+// Adapters have one or two ports, and one that the user excluded should not even be opened.
+bool admitted(const Settings& settings, const ibv_device& device) {
+  return settings.ibDevices.admits(device.name, 1) || settings.ibDevices.admits(device.name, 2);
+}
+
 class Finder {
  public:
-  Finder(const Host& host, const PortSearch& search) : settings_(host.settings), search_(search) {}
+  Finder(const Host& host, const PortSearch& search, bool listIsWrong)
+      : settings_(host.settings), search_(search), listIsWrong_(listIsWrong) {}
 
   void visit(ibv_device* listed) {
     const std::string name = listed->name;
     if (const std::string objection = search_.objection(*listed); !objection.empty()) {
       return passedOver_.push_back(name + " " + objection);
     }
-    // Adapters have one or two ports, and one that the user excluded should not even be opened.
-    if (!settings_.ibDevices.admits(name, 1) && !settings_.ibDevices.admits(name, 2)) {
-      return passedOver_.push_back(name + " is left out by NCCL_IB_HCA");
+    if (!admitted(settings_, *listed)) {
+      return (listIsWrong_ ? broken_ : passedOver_)
+          .push_back(name + " is left out by NCCL_IB_HCA" +
+                     (listIsWrong_ ? ", which matches no device" : ""));
     }
     auto context = search_.contextOf ? search_.contextOf(*listed) : Result<ibv_context*>(nullptr);
     auto device = context.ok() ? Device::open(listed, *context, settings_) : context.status();
@@ -78,6 +85,7 @@ class Finder {
 
   const Settings& settings_;
   const PortSearch& search_;
+  bool listIsWrong_;
   Rails rails_;
   std::vector<std::string> passedOver_;
   std::vector<std::string> broken_;
@@ -118,7 +126,9 @@ Result<Rails> findRails(const Host& host, const PortSearch& search) {
     return std::pair(pciPathOf(device), std::string(device->name));
   });
 
-  Finder finder(host, search);
+  const bool noneAdmitted =
+      std::ranges::none_of(devices, [&](ibv_device* device) { return admitted(host.settings, *device); });
+  Finder finder(host, search, noneAdmitted && host.settings.ibDevices.selects());
   for (ibv_device* device : devices) finder.visit(device);
   return finder.conclude();
 }

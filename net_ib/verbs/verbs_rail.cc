@@ -2,13 +2,12 @@
 
 #include "net_ib/verbs/region.h"
 #include "net_ib/verbs/verbs_lane.h"
+#include "plugin/base/log.h"
 #include "plugin/base/text.h"
 
 namespace braid::verbs {
 namespace {
 
-// A wrong GID loses packets in silence, and some devices retry for ever.
-constexpr Duration kProbePatience = std::chrono::seconds(10);
 constexpr int kStockAdaptiveRoutingBytes = 8192;
 
 struct VerbsOffer {
@@ -58,7 +57,8 @@ class VerbsSetup final : public LaneSetup {
     if (style_.side == Side::kReceiver) return true;
     auto returned = lane_->probeReturned();
     if (!returned.ok()) return noPath(returned.status().message());
-    if (!*returned && Clock::now() - *connectedAt_ > kProbePatience)
+    // A wrong GID loses packets in silence, and some devices retry for ever.
+    if (!*returned && Clock::now() - *connectedAt_ > lane_->connector().patience())
       return noPath("a test message got no answer");
     return returned;
   }
@@ -83,8 +83,13 @@ class VerbsSetup final : public LaneSetup {
 
 class VerbsRail final : public Rail {
  public:
-  VerbsRail(RailInfo info, Port port, RailPlan plan, const Settings& settings)
-      : Rail(std::move(info)), port_(std::move(port)), plan_(std::move(plan)), settings_(settings) {}
+  VerbsRail(RailInfo info, Port port, RailPlan plan, const Settings& settings,
+            std::unique_ptr<Loopback> loopback)
+      : Rail(std::move(info)),
+        port_(std::move(port)),
+        plan_(std::move(plan)),
+        settings_(settings),
+        loopback_(std::move(loopback)) {}
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
     auto lane = VerbsLane::open(port_, plan_.connectors, spec.side);
@@ -97,39 +102,26 @@ class VerbsRail final : public Rail {
     const VerbsOffer own{.scratch = spec.side == Side::kReceiver ? port_.device->scratchWindow() : Window(),
                          .trafficClass = spec.trafficClass,
                          .tearsLines = plan_.tearsLines,
-                         .gpuMemory = info().capabilities.gpuMemory || info().capabilities.dmaBuf};
+                         .gpuMemory = loopback_ != nullptr};
     return {std::make_unique<VerbsSetup>(std::move(*lane), style, own)};
   }
 
   Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
-    auto loopback = memory.kind == MemoryKind::kGpu ? loopbackForGpu() : Result<Loopback*>(nullptr);
-    BRAID_TRY(loopback.status());
+    const bool onGpu = memory.kind == MemoryKind::kGpu;
+    if (onGpu && !loopback_) return Status(Blame::kUsage, info().name + " cannot reach GPU memory");
     // eRDMA refuses an empty registration.
     auto mr =
         memory.size > 0 ? port_.device->registerMemory(memory) : Result<std::shared_ptr<ibv_mr>>(nullptr);
     BRAID_TRY(mr.status());
-    return {std::make_unique<VerbsRegion>(std::move(*mr), *loopback, settings_.flushDisabled != 1)};
+    return {std::make_unique<VerbsRegion>(std::move(*mr), onGpu ? loopback_.get() : nullptr,
+                                          settings_.flushDisabled != 1)};
   }
 
  private:
-  Result<Loopback*> loopbackForGpu() {
-    if (!info().capabilities.gpuMemory && !info().capabilities.dmaBuf) {
-      return Status(Blame::kUsage, info().name + " cannot reach GPU memory");
-    }
-    const std::lock_guard lock(mutex_);
-    if (!loopback_) {
-      auto opened = Loopback::open(*port_.device, plan_.connectors);
-      BRAID_TRY(opened.status());
-      loopback_ = std::move(*opened);
-    }
-    return loopback_.get();
-  }
-
   const Port port_;
   const RailPlan plan_;
   const Settings& settings_;
-  std::mutex mutex_;
-  std::unique_ptr<Loopback> loopback_;
+  const std::unique_ptr<Loopback> loopback_;  // if it offers GPU memory
 };
 
 Capabilities capabilitiesOf(const Device& device, const RailPlan& plan, const Settings& settings) {
@@ -138,14 +130,31 @@ Capabilities capabilitiesOf(const Device& device, const RailPlan& plan, const Se
   return {.bulkLanes = static_cast<uint32_t>(queuePairs > 1 || plan.tearsLines ? queuePairs : 0),
           .splitsMessages = settings.splitOnQueuePairs.value_or(plan.splitsMessages) != 0,
           .mostEagerBytes = kMostEagerBytes,
-          .gpuMemory = device.hasPeerMemory() && !plan.tearsLines,
+          .gpuMemory = device.hasPeerMemory() && plan.driverHasPeerMemory && !plan.tearsLines,
           .dmaBuf = device.hasDmaBuf() && !plan.tearsLines};
+}
+
+// GPU memory is offered only once the way to it has been seen to work.
+std::unique_ptr<Loopback> openLoopback(Device& device, const RailPlan& plan, Capabilities& can) {
+  if (!can.gpuMemory && !can.dmaBuf) return nullptr;
+  auto loopback = Loopback::open(device, plan.connectors);
+  if (loopback.ok()) return std::move(*loopback);
+  log::warn("not using GPU-direct: " + loopback.status().message());
+  can.gpuMemory = can.dmaBuf = false;
+  return nullptr;
+}
+
+// NCCL lets devices with one guid share one bandwidth budget, and virtual functions often have none.
+uint64_t guidOf(const Device& device) {
+  const uint64_t guid = device.attributes().node_guid;
+  return guid != 0 ? guid : std::hash<std::string>()(device.name());
 }
 
 }  // namespace
 
 std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
-  const Capabilities can = capabilitiesOf(*port.device, plan, host.settings);
+  Capabilities can = capabilitiesOf(*port.device, plan, host.settings);
+  auto loopback = openLoopback(*port.device, plan, can);
   const auto ownInterface = std::ranges::find(host.interfaces, plan.interface, &Interface::name);
   const char* memory = can.gpuMemory && can.dmaBuf ? "GPU memory by peer-memory or dma-buf"
                        : can.gpuMemory             ? "GPU memory by peer-memory"
@@ -156,7 +165,7 @@ std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
       .transportName = plan.transportName,
       .name = port.name(),
       .pciPath = pciPathOf(port.device->sysfs() + "/device"),
-      .guid = port.device->attributes().node_guid,
+      .guid = guidOf(*port.device),
       .port = port.number,
       .speedMbps = plan.speedMbps,
       .interface = ownInterface == host.interfaces.end()
@@ -165,7 +174,8 @@ std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
       .summary = format("%s (%s, %s, %d Mb/s, %s%s)", port.name().c_str(), plan.fabric, plan.path.c_str(),
                         plan.speedMbps, memory, plan.tearsLines ? ", staged" : ""),
       .capabilities = can};
-  return std::make_unique<VerbsRail>(std::move(info), std::move(port), std::move(plan), host.settings);
+  return std::make_unique<VerbsRail>(std::move(info), std::move(port), std::move(plan), host.settings,
+                                     std::move(loopback));
 }
 
 }  // namespace braid::verbs

@@ -20,6 +20,7 @@ struct RailPlan {
   // Whether a 128-byte line may land in pieces while LL128 may be in use. The rail then stages what it
   // receives, and offers no GPU memory.
   bool tearsLines = false;
+  bool driverHasPeerMemory = true;
 };
 
 std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan);

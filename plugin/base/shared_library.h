@@ -38,4 +38,5 @@ class SharedLibrary {
 }  // namespace braid
 
 // Declares a member that points at the function `name` of the SharedLibrary member `file`.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is the name being declared
 #define BRAID_REQUIRED(member, name) decltype(&(::name)) member = file.required<decltype(::name)>(#name)

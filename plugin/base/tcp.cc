@@ -63,17 +63,17 @@ bool bindTo(const Fd& socket, const Source& source, uint16_t port) {
   return ::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), length) == 0;
 }
 
-Result<Listener> listenAt(const Source& source, uint16_t port, const Options& options) {
+Result<Listener> bindAt(const Source& source, uint16_t port, const Options& options, bool listening) {
   auto socket = open(source.address.family(), source, options);
   BRAID_TRY(socket.status());
   if (port != 0) setOption(*socket, SOL_SOCKET, SO_REUSEADDR, 1);  // the last job's TIME_WAIT is no obstacle
   sockaddr_storage bound{};
   socklen_t length = sizeof bound;
   constexpr int kBacklog = 65535;  // cut to net.core.somaxconn
-  if (!bindTo(*socket, source, port) || ::listen(socket->get(), kBacklog) != 0 ||
+  if (!bindTo(*socket, source, port) || (listening && ::listen(socket->get(), kBacklog) != 0) ||
       getsockname(socket->get(), reinterpret_cast<sockaddr*>(&bound), &length) != 0) {
     const int error = errno;
-    return Status::fromErrno("cannot listen on " + Endpoint{source.address, port}.text(), error);
+    return Status::fromErrno("cannot open a port on " + Endpoint{source.address, port}.text(), error);
   }
   return Listener{std::move(*socket), Endpoint::of(bound).port};
 }
@@ -92,14 +92,18 @@ Options Options::from(const Settings& settings) {
 }
 
 Result<Listener> listen(const Source& source, std::optional<PortRange> range, const Options& options) {
-  if (!range) return listenAt(source, 0, options);
+  if (!range) return bindAt(source, 0, options, true);
   for (int port = range->low; port <= range->high; ++port) {
-    auto listener = listenAt(source, port, options);
+    auto listener = bindAt(source, port, options, true);
     if (listener.status().errorNumber() != EADDRINUSE) return listener;
   }
   return Status(Blame::kUsage, format("every port of NCCL_BRAID_PORT_RANGE=%u-%u is in use on %s; allow two "
                                       "ports for each process on the host",
                                       range->low, range->high, source.address.text().c_str()));
+}
+
+Result<Listener> reservePort(const IpAddress& address) {
+  return bindAt({address}, 0, {.replaceBbr = false}, false);
 }
 
 Result<Fd> accept(const Fd& listener, Endpoint& from) {

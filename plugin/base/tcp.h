@@ -35,6 +35,9 @@ struct Listener {
 
 Result<Listener> listen(const Source& source, std::optional<PortRange> range, const Options& options);
 
+// Holds a free port without listening on it.
+Result<Listener> reservePort(const IpAddress& address);
+
 // Gives no descriptor when nobody is waiting.
 Result<Fd> accept(const Fd& listener, Endpoint& from);
 

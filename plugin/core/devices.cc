@@ -20,7 +20,7 @@ void Device::warnOfFallback(const std::string& peer) const {
   if (warned.test_and_set()) return;
   log::warn(
       format("using %s with %s, because the two hosts chose different transports (this one %s on %s). "
-             "Compare their start-up lines",
+             "Compare their start-up lines, and NCCL_IB_HCA if a host has ports of two kinds",
              printable(fallback->info().fabric).c_str(), peer.c_str(), printable(rail->info().fabric).c_str(),
              rail->info().name.c_str()));
 }

@@ -42,7 +42,7 @@ Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
     return malformed(format("an eager message of %u bytes", message.size));
   Slot* slot = takeOpen(message.tag);
   if (slot != nullptr) BRAID_TRY(match(*slot, message.size));
-  if (slot != nullptr && (slot->region == nullptr || !slot->region->onGpu())) {
+  if (slot != nullptr && !slot->onGpu()) {
     arrivingSlot_ = slot;
     return slot->data;
   }
@@ -105,7 +105,8 @@ wire::Grant Matcher::grantNext() {
   return {.window = slot.region == nullptr ? Window{} : slot.region->expose(slot.data),
           .capacity = slot.capacity,
           .tag = slot.tag,
-          .slot = slot.id};
+          .slot = slot.id,
+          .onGpu = slot.onGpu()};
 }
 
 uint32_t Matcher::landed() {

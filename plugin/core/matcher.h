@@ -31,6 +31,8 @@ struct Slot {
   uint16_t id = 0;
   bool filled = true;
   std::atomic<bool> granted{false};  // publishes `data` and `capacity` to the lanes' threads
+
+  bool onGpu() const { return region != nullptr && region->onGpu(); }
 };
 
 struct RecvRequest : Request {
@@ -60,6 +62,7 @@ class Matcher {
   bool finishInPlace(uint64_t report);
 
   bool hasUngranted() const { return granted_ < open_.size(); }
+  bool newestIsOnGpu() { return !open_.empty() && open_[open_.size() - 1]->onGpu(); }
   wire::Grant grantNext();
 
   uint32_t matched() const { return matched_; }

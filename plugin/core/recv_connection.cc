@@ -44,8 +44,7 @@ void RecvConnection::close() {
     const std::lock_guard lock(mutex_);
     if (!failed() && senderListens_ && backLane() && backLane().empty() &&
         matcher_.landed() != reported_.landed) {
-      grantsWanted_ = false;
-      sendReport();
+      sendReport(false);
       (void)backLane().flush();
     }
     if (groupedReceives_ > 0) {
@@ -72,7 +71,7 @@ Status RecvConnection::advance(bool tending) {
   if (matcher_.awaitsChunks()) BRAID_TRY(lostBulkLane_);
 
   if (!senderListens_) return {};
-  if (backLane().empty() && reportDue(matcher_.matched() == matchedBefore)) sendReport();
+  if (backLane().empty() && reportDue(matcher_.matched() == matchedBefore)) sendReport(grantsDue());
   // A sender that has left may still have messages on their way.
   senderListens_ = backLane().flush().ok();
   return {};
@@ -91,9 +90,14 @@ void RecvConnection::pollBulkLanes() {
   polledBulkTotal_ = nullptr;
 }
 
+// GPU buffers are always granted: an eager message reaches them only by a second transfer.
+bool RecvConnection::grantsDue() {
+  return matcher_.hasUngranted() && (grantsWanted_ || matcher_.newestIsOnGpu());
+}
+
 // Eager messages are acknowledged in batches, and if possible when no message is kept waiting by it.
 bool RecvConnection::reportDue(bool idle) {
-  if (senderWaits_ || (grantsWanted_ && matcher_.hasUngranted())) return true;
+  if (senderWaits_ || grantsDue()) return true;
   const uint32_t messages = matcher_.landed() - reported_.landed;
   const uint32_t credit = matcher_.released() - reported_.released;
   if (tending_) return messages > 0 || credit > 0;
@@ -101,14 +105,14 @@ bool RecvConnection::reportDue(bool idle) {
   return messages >= wire::kMostUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
 }
 
-void RecvConnection::sendReport() {
+void RecvConnection::sendReport(bool granting) {
   reported_ = {.bulkLanes = static_cast<uint8_t>(bulkLanes_.size()),
                .grants = 0,
                .landed = matcher_.landed(),
                .matched = matcher_.matched(),
                .released = matcher_.released()};
   std::byte* end = report_.data();
-  for (; grantsWanted_ && matcher_.hasUngranted() && reported_.grants < wire::kMostGrantsInReport;
+  for (; granting && matcher_.hasUngranted() && reported_.grants < wire::kMostGrantsInReport;
        ++reported_.grants) {
     const wire::Grant grant = matcher_.grantNext();
     end = static_cast<std::byte*>(mempcpy(end, &grant, sizeof grant));

@@ -21,8 +21,9 @@ class RecvConnection final : public Connection {
 
   bool done(const RecvRequest& request);
   void pollBulkLanes();
+  bool grantsDue();
   bool reportDue(bool idle);
-  void sendReport();
+  void sendReport(bool granting);
 
   bool wantsMore() const override { return tending_ || matcher_.awaitsAnything(); }
   Result<std::byte*> placePacket(const Label& label, uint32_t size) override;

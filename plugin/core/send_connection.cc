@@ -90,6 +90,8 @@ Status SendConnection::advance(bool tending) {
 // Reports are read before sending only if something waits for them, and afterwards only if they are due.
 Status SendConnection::exchange(bool tending) {
   batchBytes_ = 0;
+  // Grants for GPU memory come unasked, and on a rail that has it, looking costs no system call.
+  if (rail().info().capabilities.gpuMemory || rail().info().capabilities.dmaBuf) BRAID_TRY(pollLanes());
   if (carriesBulk_ && bulkLanesToCome_) [[unlikely]]
     adoptBulkLanes();
   BRAID_TRY(dispatch());
@@ -134,7 +136,10 @@ Status SendConnection::dispatch() {
   return {};
 }
 
-bool SendConnection::mayGoEagerly(const SendRequest& request) const {
+bool SendConnection::mayGoEagerly(const SendRequest& request) {
+  // With a grant for GPU memory in hand, one write beats a copy and a second transfer.
+  if (const wire::Grant* grant = log_.grantFor(request.tag); grant != nullptr && grant->onGpu != 0)
+    return false;
   const bool onHost = request.size == 0 || request.region == nullptr || !request.region->onGpu();
   return onHost && request.size <= mostEagerBytes_ && log_.hasCreditFor(request.size);
 }

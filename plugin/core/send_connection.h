@@ -55,7 +55,7 @@ class SendConnection final : public Connection {
 
   Status exchange(bool tending);
   Status dispatch();
-  bool mayGoEagerly(const SendRequest& request) const;
+  bool mayGoEagerly(const SendRequest& request);
   void sendEager(SendRequest& request);
   Status sendInPlace(SendRequest& request, wire::Grant grant);
   void queueChunks();

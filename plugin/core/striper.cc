@@ -37,7 +37,8 @@ size_t Striper::choose(uint32_t bytes, Time now) const {
     const double hoped = std::min(perByte, lane.latestSecondsPerByte);
     if (lane.backlog() == 0 && silence > kIdleTimesBeforeProbe * bytes * hoped) return i;
     // A lane that has stalled is at least as late as its silence is long.
-    const double draining = lane.backlog() == 0 ? 0 : std::max(lane.backlog() * perByte, silence);
+    const double draining =
+        lane.backlog() == 0 ? 0 : std::max(static_cast<double>(lane.backlog()) * perByte, silence);
     if (const double arrival = draining + bytes * perByte; arrival < soonest) {
       soonest = arrival;
       best = i;
@@ -55,13 +56,13 @@ void Striper::posted(size_t lane, uint32_t bytes, Time now) {
 bool Striper::landed(size_t lane, uint32_t total, Time now) {
   if (lane >= lanes_.size()) return total == 0;
   Record& record = lanes_[lane];
-  const uint32_t fresh = total - record.landed;
+  const uint32_t fresh = total - static_cast<uint32_t>(record.landed);
   if (fresh > record.backlog()) return false;
   if (fresh == 0) return true;
   record.recentBytes = kFade * record.recentBytes + fresh;
   record.recentSeconds = kFade * record.recentSeconds + seconds(now - record.since);
   record.latestSecondsPerByte = seconds(now - record.since) / fresh;
-  record.landed = total;
+  record.landed += fresh;
   record.since = now;
   return true;
 }

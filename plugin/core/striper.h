@@ -18,21 +18,21 @@ class Striper {
 
   size_t choose(uint32_t bytes, Time now) const;
   void posted(size_t lane, uint32_t bytes, Time now);
-  // `total` is the receiver's running count. False if it cannot be true.
+  // `total` is the receiver's running count, which wraps around. False if it cannot be true.
   bool landed(size_t lane, uint32_t total, Time now);
 
  private:
   struct Record {
     bool present = false;
-    uint32_t posted = 0;
-    uint32_t landed = 0;
+    uint64_t posted = 0;
+    uint64_t landed = 0;
     Time since{};  // the last report, or the start of the backlog if that came later
     // Their ratio is the lane's rate. Both fade, so that it follows changes.
     double recentBytes = 0;
     double recentSeconds = 0;
     double latestSecondsPerByte = 0;
 
-    uint32_t backlog() const { return posted - landed; }
+    uint64_t backlog() const { return posted - landed; }
   };
 
   std::vector<Record> lanes_;

@@ -74,7 +74,8 @@ struct Grant {
   uint32_t capacity;
   int32_t tag;
   uint16_t slot;
-  std::array<uint8_t, 6> unused{};
+  uint8_t onGpu;
+  std::array<uint8_t, 5> unused{};
 };
 
 // The peer has given up. The payload says why.

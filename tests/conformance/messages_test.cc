@@ -200,8 +200,8 @@ ISOLATED_TEST("a long random mix of sizes keeps its order through many turns of 
 }
 
 // Plays a GPU that reads LL128 lines as their flags appear. It races with the plugin by design.
-[[gnu::no_sanitize("thread")]] static bool linesAreWholeOnceFlagged(const volatile uint64_t* words,
-                                                                    size_t lines, uint64_t flag) {
+__attribute__((no_sanitize("thread"))) static bool linesAreWholeOnceFlagged(const volatile uint64_t* words,
+                                                                            size_t lines, uint64_t flag) {
   bool whole = true;
   for (size_t line = 0; line < lines; ++line, words += 16) {
     for (int spins = 0; words[15] != flag; ++spins) {

@@ -15,7 +15,7 @@ class RandomTraffic {
   explicit RandomTraffic(uint32_t seed)
       : link_(seed, seed % 4, seed % 7 == 0 ? wire::kFarLimits : wire::kNearLimits),
         random_(seed),
-        tags_(1 + seed % 5),
+        tags_(static_cast<int>(1 + seed % 5)),
         largeOneIn_(seed % 3 == 0 ? 60 : 4) {
     link_.script.dawdles = true;
     link_.script.settlesLate = seed % 2 == 0;

@@ -65,7 +65,7 @@ ISOLATED_TEST("GPU memory is offered only as probed, and on eRDMA only where LL1
       {Case{"ib", "none", "1500", "", 1}, Case{"ib", "peermem", "1500", "", 3},
        Case{"roce", "dmabuf", "1500", "", 5}, Case{"erdma-compat", "both", "1400", "", 7},
        Case{"erdma-compat", "both", "1500", "", 1}, Case{"erdma-standard", "peermem", "1500", "^LL128", 3},
-       Case{"erdma-roce", "peermem", "9000", "Simple,LL", 3},
+       Case{"erdma-roce", "both", "9000", "Simple,LL", 5},
        Case{"erdma-roce", "peermem", "1500", "Simple;allreduce:LL128", 1},
        Case{"erdma-roce", "peermem", "1500", "allreduce:^LL128", 1}},
       [](const Case& given) {
@@ -112,6 +112,23 @@ ISOLATED_TEST("messages pass between every mix of host and GPU memory, and show 
     net->deregMr(link.receiver.get(), targets[1].mhandle);
     link.sender.close();
   });
+}
+
+ISOLATED_TEST("a small message for a granted GPU buffer takes one write, not the loopback", "") {
+  useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}});
+  makeGpu();
+  const Net net;
+  Link link(net);
+  for (int i = 0; i < 20; ++i) link.pass(16);  // turns grants off
+  const Piece into = onGpu(net, link.receiver, false).part(0, kSmall);
+  void* receive = link.receiver.receive(into);
+  EXPECT(!link.receiver.test(receive));
+  usleep(200'000);
+  const uint64_t reads = counter("reads");
+  link.finish({link.sender.send(link.sender.allocate(kSmall).fill(1))}, receive);
+  EXPECT(viewOf(into).holds(1) && counter("reads") == reads);
+  net->deregMr(link.receiver.get(), into.mhandle);
+  link.sender.close();
 }
 
 ISOLATED_TEST("equal ranges share a registration until the last lets go, and closing frees every object",

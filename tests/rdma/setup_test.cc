@@ -184,6 +184,18 @@ ISOLATED_TEST("eRDMA on the PCI bus that verbs does not list is named", "") {
   expectUnusable("erdma", {"PCI has eRDMA at 0000:00:0b.0", "Install the erdma provider"});
 }
 
+ISOLATED_TEST("an adapter that the kernel has and verbs does not list is named", "") {
+  const ScratchFolder sysfs;
+  sysfs.write("class/infiniband/mlx5_3/node_type", "1: CA");
+  useDevice("none", {{"STRICT_VERBS_SYSFS", sysfs.path()}});
+  expectUnusable("ib", {"the kernel has mlx5_3 but verbs does not", "/dev/infiniband"});
+}
+
+ISOLATED_TEST("an NCCL_IB_HCA that matches no device is named", "") {
+  useDevice("erdma-compat", {{"NCCL_IB_HCA", "mlx5"}});
+  expectUnusable("erdma", {"erdma_0 is left out by NCCL_IB_HCA, which matches no device"});
+}
+
 ISOLATED_TEST("eRDMA reports the instance's bandwidth where its GPUs tell it", "") {
   const ScratchFolder sysfs;
   for (int gpu = 0; gpu < 8; ++gpu) {

@@ -72,7 +72,8 @@ void writeSysfs(const Device& device) {
            kMac[5]);
   put(root, "class/net/lo/address", mac);
   put(root, "class/net/lo/mtu", std::to_string(config.ethernetMtu));
-  if (device.isErdma()) {
+  // Native RoCEv2 is the mainline driver's, which has no such parameter.
+  if (device.isErdma() && config.kind != Kind::kErdmaRoce) {
     put(root, "module/erdma/parameters/compat_mode", config.kind == Kind::kErdmaCompat ? "Y" : "N");
   }
   if (config.peerMemory) put(root, "module/nvidia_peermem/version", "550.54.15");

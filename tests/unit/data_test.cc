@@ -163,6 +163,13 @@ TEST_CASE("chunks are whole lines") {
   }
 }
 
+TEST_CASE("a lane may have more than 4 GiB on its way") {
+  Striper striper;
+  striper.addLane(0);
+  for (int i = 0; i < 8; ++i) striper.posted(0, 1 << 30, Time());
+  for (uint32_t i = 1; i <= 8; ++i) CHECK(striper.landed(0, i << 30, Time()));
+}
+
 TEST_CASE("in a simulation, a slow lane does not set the pace and is used again when it recovers") {
   Striper striper;
   for (size_t lane = 0; lane < 4; ++lane) striper.addLane(lane);
