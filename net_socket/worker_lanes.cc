@@ -42,7 +42,7 @@ class WriteJob final : public SharedJob {
     return taken;
   }
 
-  uint64_t settled() const { return written_.load(std::memory_order_relaxed); }
+  uint64_t settled() const { return written_.load(std::memory_order_acquire); }
 
   Status poll(LaneSink& /*sink*/, WorkerPool& /*pool*/) {
     if (!hasNews_.load(std::memory_order_relaxed)) return {};
@@ -65,7 +65,7 @@ class WriteJob final : public SharedJob {
       fail(progress.status());
       return 0;
     }
-    written_.fetch_add(progress->frames, std::memory_order_relaxed);
+    written_.fetch_add(progress->frames, std::memory_order_release);
 
     lock.lock();
     for (size_t i = 0; i < progress->frames; ++i) queue_.pop();

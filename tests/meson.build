@@ -6,7 +6,7 @@ test_main = declare_dependency(
     'support/main.cc',
     include_directories: root,
     dependencies: catch2,
-    override_options: test_options,
+    override_options: test_options + ['b_sanitize=none'],
   ),
   include_directories: root,
   dependencies: [catch2, threads, dl],
@@ -22,7 +22,7 @@ plugin_test = declare_dependency(
   ),
   dependencies: test_main,
 )
-plugin_test_options = {'depends': plugin, 'is_parallel': false, 'timeout': 600}
+plugin_test_options = {'depends': plugin, 'timeout': 600}
 
 test_env = {
   'NCCL_SOCKET_IFNAME': 'lo',

@@ -99,7 +99,10 @@ Result<size_t> VerbsLane::send(std::span<const Frame> frames) {
     }
   }
   framesTaken_ += taken;
-  BRAID_TRY(postChain(hasPacket));
+  // In iWARP a send may complete once it is queued. A read returns only after all before it has arrived.
+  if (hasPacket && port_.device->isIwarp() && peersScratch_)
+    queue_->addRead(port_.device->scratch(), *peersScratch_);
+  BRAID_TRY(postChain(taken > 0));
   return taken;
 }
 
@@ -129,13 +132,9 @@ bool VerbsLane::addChunk(const Frame& frame) {
   return true;
 }
 
-// Chunks need no completion of their own: the receiver acknowledges them.
-Status VerbsLane::postChain(bool mustSettle) {
+Status VerbsLane::postChain(bool signal) {
   if (!queue_->hasChain()) return {};
-  // In iWARP a send may complete once it is queued. A read returns only after all before it has arrived.
-  if (mustSettle && port_.device->isIwarp() && peersScratch_)
-    queue_->addRead(port_.device->scratch(), *peersScratch_);
-  const int error = queue_->post(framesTaken_, mustSettle);
+  const int error = queue_->post(framesTaken_, signal);
   if (error == 0) return {};
   return explained({Blame::kPeer,
                     failure("the queue pair takes no more work; the peer may have closed", error).message()});

@@ -42,7 +42,7 @@ class VerbsLane final : public Lane {
   static constexpr uint64_t kFirstReceiveId = 1 << 8;
 
   bool addChunk(const Frame& frame);
-  Status postChain(bool mustSettle);
+  Status postChain(bool signal);
   Status postReceives(ibv_qp* qp, std::span<const uint32_t> cells);
   Result<int> drain(LaneSink* sink);
   Status received(const ibv_wc& completion, LaneSink& sink);

@@ -24,13 +24,15 @@ class Fd {
   // `call` returns a descriptor, or -1 and sets errno.
   template <class Call>
   static Result<Fd> open(const char* action, Call call) {
-    const auto lock = holdOffFork();
+    auto lock = holdOffFork();
     const int number = call();
     if (number < 0) {
       const int error = errno;
       return Status::fromErrno(action, error);
     }
-    return Fd(number);
+    Fd owner(number);
+    lock.unlock();
+    return owner;
   }
 
   int get() const { return number_; }

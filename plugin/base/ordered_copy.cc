@@ -10,7 +10,11 @@ template <class Word>
 void copyWord(std::byte*& to, const std::byte*& from) {
   Word word;
   std::memcpy(&word, from, sizeof word);
+#if defined(__x86_64__)
+  *reinterpret_cast<volatile Word*>(to) = word;  // this CPU keeps stores in order
+#else
   __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+#endif
   to += sizeof word;
   from += sizeof word;
 }

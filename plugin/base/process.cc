@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <new>
 #include <system_error>
 #include <thread>
 
@@ -17,12 +16,12 @@ std::atomic<uint32_t> detail::forkCount{0};
 
 namespace {
 
-std::recursive_mutex forkMutex;
+std::mutex forkMutex;
 
 void enterChild() {
-  new (&forkMutex) std::recursive_mutex;  // its owner, a thread id, does not exist in the child
   detail::forkCount.fetch_add(1);
   Fd::closeInherited();
+  forkMutex.unlock();
 }
 
 [[gnu::constructor]] void watchForks() {
@@ -43,7 +42,12 @@ void enterChild() {
 
 }  // namespace
 
-std::unique_lock<std::recursive_mutex> holdOffFork() { return std::unique_lock(forkMutex); }
+void detail::BuildLock::lock() {
+  const uint32_t self = forkCount.load() + 1;
+  while (holder_.exchange(self) == self) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
+std::unique_lock<std::mutex> holdOffFork() { return std::unique_lock(forkMutex); }
 
 Status startThread(const char* name, std::function<void()> step) {
   sigset_t all;

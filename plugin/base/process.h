@@ -25,7 +25,19 @@ class ProcessMark {
 };
 
 // No fork happens while the returned lock is held.
-[[nodiscard]] std::unique_lock<std::recursive_mutex> holdOffFork();
+[[nodiscard]] std::unique_lock<std::mutex> holdOffFork();
+
+namespace detail {
+// A lock that a fork cannot leave held, and that does not hold forks off: constructors load libraries.
+class BuildLock {
+ public:
+  void lock();
+  void unlock() { holder_.store(0); }
+
+ private:
+  std::atomic<uint32_t> holder_{0};  // the holding process's fork count, plus 1
+};
+}  // namespace detail
 
 // The one T of this process: made at first use, made anew in a forked child, and never destroyed, because
 // threads may still use it while the process exits.
@@ -37,9 +49,10 @@ T& perProcess() {
     Instance* parents;  // keeps inherited instances reachable for leak checkers
   };
   static constinit std::atomic<Instance*> current{nullptr};
+  static constinit detail::BuildLock building;
   Instance* instance = current.load(std::memory_order_acquire);
   if (instance == nullptr || instance->mark.inherited()) [[unlikely]] {
-    const auto lock = holdOffFork();
+    const std::lock_guard lock(building);
     instance = current.load();
     if (instance == nullptr || instance->mark.inherited())
       current.store(instance = new Instance{{}, T(), instance});

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "plugin/base/ring.h"
 #include "plugin/transport/lane.h"
 
 namespace braid {
@@ -19,12 +20,26 @@ class QueuedLane {
   Lane* operator->() const { return lane_.get(); }
 
   bool empty() const { return queue_.empty(); }
-  bool full() const { return queue_.size() >= depth_; }
+  bool full() const { return queue_.size() >= depth_ || watched_.full(); }
 
   // Gives the count that the lane's settled() must reach for this frame.
   uint64_t push(const Frame& frame) {
     queue_.push_back(frame);
     return ++pushed_;
+  }
+
+  // Also counts the frame in `unsettled`, until noteSettled() finds it settled.
+  void pushCounted(const Frame& frame, uint32_t& unsettled) {
+    watched_.push({push(frame), &unsettled});
+    ++unsettled;
+  }
+
+  void noteSettled() {
+    if (watched_.empty() || !lane_) return;
+    for (const uint64_t settled = lane_->settled();
+         !watched_.empty() && watched_.front().settledAt <= settled; watched_.pop()) {
+      --*watched_.front().unsettled;
+    }
   }
 
   Status flush() {
@@ -41,10 +56,16 @@ class QueuedLane {
   }
 
  private:
+  struct Watch {
+    uint64_t settledAt;
+    uint32_t* unsettled;
+  };
+
   std::unique_ptr<Lane> lane_;
   size_t depth_ = 0;
   uint64_t pushed_ = 0;
   std::vector<Frame> queue_;
+  Ring<Watch, 64> watched_;
 };
 
 }  // namespace braid

@@ -53,17 +53,23 @@ Result<Request*> SendConnection::send(const std::byte* data, size_t size, int ta
 Result<bool> SendConnection::test(Request& request, int* sizes) {
   auto& send = static_cast<SendRequest&>(request);
   const std::lock_guard lock(mutex_);
-  if (send.state != SendRequest::State::kDone) {
+  if (!done(send)) {
     const bool batching = std::exchange(justPosted_, false) && batchBytes_ < kBatchBytes;
     if (!batching) progress();
-    if (send.state != SendRequest::State::kDone) return failed() ? Result<bool>(reportFailure()) : false;
+    if (!done(send)) return failed() ? Result<bool>(reportFailure()) : false;
   }
   if (sizes != nullptr) *sizes = static_cast<int>(send.size);
+  if (send.copy == nullptr) --openInPlace_;
   ++messagesSent_;
   bytesSent_ += send.size;
   send.state = SendRequest::State::kFree;
   requests_.giveBack(&send);
   return true;
+}
+
+// An acknowledgement can overtake the lane's own word that it has finished with the buffer.
+bool SendConnection::done(const SendRequest& request) const {
+  return request.state == SendRequest::State::kDelivered && (request.unsettledChunks == 0 || failed());
 }
 
 void SendConnection::close() {
@@ -77,13 +83,15 @@ void SendConnection::close() {
 
 bool SendConnection::hasOpenRequestIn(const Region* region) {
   return std::ranges::any_of(requests_.all(), [&](const SendRequest& request) {
-    return request.state == SendRequest::State::kOpen && request.region == region;
+    return request.state != SendRequest::State::kFree && !done(request) && request.region == region;
   });
 }
 
 Status SendConnection::advance(bool tending) {
   Status status = exchange(tending);
   finishEager();
+  messageLane_.noteSettled();
+  for (QueuedLane& lane : bulkLanes_) lane.noteSettled();
   return status;
 }
 
@@ -104,7 +112,7 @@ Status SendConnection::exchange(bool tending) {
   Status flushed = flush();
   finishEager();
   // After a failed write, the peer's own account of the failure is the better one.
-  if (!flushed.ok() || (!blocked && (log_.holdsInPlace() || log_.runningLow() || !unsettled_.empty()))) {
+  if (!flushed.ok() || (!blocked && (openInPlace_ > 0 || log_.runningLow() || !unsettled_.empty()))) {
     BRAID_TRY(pollLanes());
   }
   return flushed;
@@ -162,6 +170,7 @@ Status SendConnection::sendInPlace(SendRequest& request, wire::Grant grant) {
                                                .tag = request.tag,
                                                .size = request.size}));
   log_.addInPlace(request.tag, &request);
+  ++openInPlace_;
   eagerInARow_ = 0;
   cut_ = {&request, {.window = grant.window, .slot = grant.slot}};
   queueChunks();
@@ -169,7 +178,7 @@ Status SendConnection::sendInPlace(SendRequest& request, wire::Grant grant) {
 }
 
 void SendConnection::queueChunks() {
-  const SendRequest& request = *cut_.request;
+  SendRequest& request = *cut_.request;
   const Capabilities& can = rail().info().capabilities;
   const uint32_t least = can.leastChunkBytes;
   const bool bulky = request.size / 2 >= least;
@@ -184,11 +193,12 @@ void SendConnection::queueChunks() {
     const size_t index = spread ? striper_.choose(size, now) : 0;
     QueuedLane& lane = spread ? bulkLanes_[index] : messageLane_;
     if (lane.full()) return;
-    lane.push({.kind = Frame::Kind::kChunk,
-               .size = size,
-               .data = request.data + cut_.target.offset,
-               .region = request.region,
-               .target = cut_.target});
+    lane.pushCounted({.kind = Frame::Kind::kChunk,
+                      .size = size,
+                      .data = request.data + cut_.target.offset,
+                      .region = request.region,
+                      .target = cut_.target},
+                     request.unsettledChunks);
     if (spread) striper_.posted(index, size, now);
     cut_.target.offset += size;
   }
@@ -227,7 +237,7 @@ void SendConnection::finishEager() {
       if (request.settledAt > settled) return;
       if (request.size > 0) std::memcpy(request.copy, request.data, request.size);
     }
-    request.state = SendRequest::State::kDone;
+    request.state = SendRequest::State::kDelivered;
   }
 }
 
@@ -263,7 +273,7 @@ Status SendConnection::packetLanded(const Label& label, uint32_t size) {
   if (cut_.request != nullptr && report.landed == log_.nextSequence()) {
     return malformed("a report of a message that is still being sent");
   }
-  log_.acknowledge(report, [](SendRequest& request) { request.state = SendRequest::State::kDone; });
+  log_.acknowledge(report, [](SendRequest& request) { request.state = SendRequest::State::kDelivered; });
 
   const std::byte* totals = report_.data() + report.grants * sizeof(wire::Grant);
   const Time now = report.bulkLanes > 0 ? Clock::now() : Time();

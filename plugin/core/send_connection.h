@@ -8,13 +8,14 @@
 namespace braid {
 
 struct SendRequest : Request {
-  enum class State : uint8_t { kFree, kOpen, kDone };
+  enum class State : uint8_t { kFree, kOpen, kDelivered };
 
   const std::byte* data = nullptr;
   const Region* region = nullptr;
   uint32_t size = 0;
   int tag = 0;
   State state = State::kFree;
+  uint32_t unsettledChunks = 0;
   // Of an eager message:
   uint32_t sequence = 0;
   uint64_t settledAt = 0;
@@ -53,6 +54,7 @@ class SendConnection final : public Connection {
   bool hasOpenRequestIn(const Region* region) override;
   void releaseMemory() override { log_.releaseMemory(); }
 
+  bool done(const SendRequest& request) const;
   Status exchange(bool tending);
   Status dispatch();
   bool mayGoEagerly(const SendRequest& request);
@@ -82,6 +84,7 @@ class SendConnection final : public Connection {
   bool bulkLanesToCome_;
   uint32_t mostEagerBytes_;
   uint32_t eagerInARow_ = 0;
+  uint32_t openInPlace_ = 0;
   size_t batchBytes_ = 0;
   uint64_t messagesSent_ = 0;
   uint64_t bytesSent_ = 0;

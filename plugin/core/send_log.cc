@@ -39,10 +39,7 @@ std::byte* SendLog::addEager(int tag, uint32_t size) {
   return copies_.take(charge);
 }
 
-void SendLog::addInPlace(int tag, SendRequest* request) {
-  add(tag, 0, request);
-  ++inPlace_;
-}
+void SendLog::addInPlace(int tag, SendRequest* request) { add(tag, 0, request); }
 
 Status SendLog::checkReport(const wire::Report& report) const {
   const uint32_t matched = report.matched - landed_;

@@ -21,7 +21,6 @@ class SendLog {
   bool hasCreditFor(uint32_t size) const;
   // So much is unacknowledged that a report is likely to be there, and worth a system call.
   bool runningLow() const;
-  bool holdsInPlace() const { return inPlace_ > 0; }
 
   // The grant that the next message with this tag will use, if it has arrived.
   const wire::Grant* grantFor(int tag);
@@ -40,9 +39,7 @@ class SendLog {
     for (; landed_ != report.landed; ++landed_, entries_.pop()) {
       const Entry& entry = entries_.front();
       copies_.free(entry.charge);
-      if (entry.inPlace == nullptr) continue;
-      --inPlace_;
-      finish(*entry.inPlace);
+      if (entry.inPlace != nullptr) finish(*entry.inPlace);
     }
   }
 
@@ -62,7 +59,7 @@ class SendLog {
   uint32_t landed_ = 0;
   uint32_t charged_ = 0;
   uint32_t released_ = 0;
-  uint32_t inPlace_ = 0;
+
   CreditRing copies_;
   Ring<Entry, wire::kMostUnacknowledged> entries_;
   Ring<wire::Grant, kMostSlots> grants_;

@@ -63,10 +63,11 @@ class Lane {
   virtual ~Lane() = default;
 
   // Takes the first frames and says how many. The caller offers the others again, in the same order.
-  // A taken packet's payload is free again; a chunk's stays in use until the peer has it.
+  // A taken packet's payload is free again; a chunk's stays in use until it is settled.
   virtual Result<size_t> send(std::span<const Frame> frames) = 0;
 
-  // How many of the frames ever taken will arrive even if this process ends now.
+  // How many of the frames ever taken will arrive even if this process ends now. For chunks it only
+  // has to mean that the lane has finished with their memory.
   virtual uint64_t settled() = 0;
 
   // Delivers what has arrived, always to the same sink. A failure comes after all that preceded it.

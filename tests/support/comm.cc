@@ -4,29 +4,49 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <utility>
 
 namespace braid::test {
 namespace {
 
-uint8_t patternAt(uint32_t seed, size_t index) { return ((index + seed * 7919ULL) * 2654435761ULL) >> 13; }
+// Its length is prime, so that misplaced data shows.
+const std::vector<uint8_t>& pattern() {
+  static const auto* const bytes = [] {
+    auto* made = new std::vector<uint8_t>(65521);
+    std::ranges::generate(*made, std::minstd_rand());
+    return made;
+  }();
+  return *bytes;
+}
+
+// Calls `visit` for each run of the piece with its part of the pattern.
+template <class Visit>
+void alongPattern(const Piece& piece, uint32_t seed, Visit visit) {
+  for (size_t at = 0, from = seed * size_t{7919} % pattern().size(); at < piece.size; from = 0) {
+    const size_t length = std::min(piece.size - at, pattern().size() - from);
+    visit(piece.data + at, pattern().data() + from, length);
+    at += length;
+  }
+}
 
 }  // namespace
 
 const Piece& Piece::fill(uint32_t seed) const {
-  for (size_t i = 0; i < size; ++i) data[i] = patternAt(seed, i);
+  alongPattern(*this, seed, std::memcpy);
   return *this;
 }
 
 bool Piece::holds(uint32_t seed) const {
-  for (size_t i = 0; i < size; ++i) {
-    if (data[i] != patternAt(seed, i)) return false;
-  }
-  return true;
+  bool same = true;
+  alongPattern(*this, seed, [&](const void* has, const void* wanted, size_t length) {
+    same &= std::memcmp(has, wanted, length) == 0;
+  });
+  return same;
 }
 
 bool Piece::untouched() const {
-  return std::all_of(data, data + size, [](uint8_t byte) { return byte == kUntouched; });
+  return size == 0 || (data[0] == kUntouched && std::memcmp(data, data + 1, size - 1) == 0);
 }
 
 Piece Comm::allocate(size_t size) {
