@@ -121,7 +121,7 @@ Result<Rails> discover(const Host& host) {
   return Status(Blame::kSystem,
                 "PCI has eRDMA at " + join(functions, ", ") + " but verbs does not (" +
                     rails.status().message() +
-                    "). Install the erdma provider (rdma-core 42 or later, or Alibaba's eRDMA packages) and "
+                    "). Install the erdma provider (a recent rdma-core, or Alibaba's eRDMA packages) and "
                     "kernel driver, and give a container /dev/infiniband");
 }
 

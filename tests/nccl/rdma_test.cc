@@ -68,6 +68,16 @@ TEST_CASE("one GPU's proxy sends for its neighbours into grouped receives", "[st
              Mentions("receives had several buffers"));
 }
 
+TEST_CASE("where libibverbs cannot be loaded, the plugin still runs TCP", "[stand-in]") {
+  const ScratchFolder libraries;
+  libraries.write("libibverbs.so.1", "found first, and no library");
+  const ScratchFolder logs;
+  requireRightOverBraid(braidTry("-e 1K",
+                                 {{"LD_LIBRARY_PATH", libraries.path()}, {"NCCL_BRAID_TRANSPORT", "auto"}},
+                                 {"--logs", logs.path()}));
+  CHECK_THAT(contentsOf(logs.path() / "braid-rank0.log"), Mentions("install rdma-core"));
+}
+
 // Hidden: tests/lab/suite runs it in the guest, once for each transport and kind of device.
 TEST_CASE("collectives are right on the lab's devices", "[.lab]") {
   const std::string protocol = GENERATE("LL", "LL128", "Simple");
