@@ -6,7 +6,7 @@
 namespace braid {
 namespace {
 
-constexpr size_t kMessageQueueDepth = 64;
+constexpr size_t kMessageQueueDepth = 32;
 constexpr size_t kBulkQueueDepth = 16;
 // Long enough that the gaps within a training step do not cost page faults.
 constexpr int kQuietTicksBeforeRest = 8;

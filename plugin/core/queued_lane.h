@@ -29,7 +29,7 @@ class QueuedLane {
   }
 
   // Also counts the frame in `unsettled`, until noteSettled() finds it settled.
-  void pushCounted(const Frame& frame, uint32_t& unsettled) {
+  void pushCounted(const Frame& frame, uint16_t& unsettled) {
     watched_.push({push(frame), &unsettled});
     ++unsettled;
   }
@@ -58,14 +58,14 @@ class QueuedLane {
  private:
   struct Watch {
     uint64_t settledAt;
-    uint32_t* unsettled;
+    uint16_t* unsettled;
   };
 
   std::unique_ptr<Lane> lane_;
   size_t depth_ = 0;
   uint64_t pushed_ = 0;
   std::vector<Frame> queue_;
-  Ring<Watch, 64> watched_;
+  Ring<Watch, 32> watched_;
 };
 
 }  // namespace braid

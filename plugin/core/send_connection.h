@@ -15,7 +15,7 @@ struct SendRequest : Request {
   uint32_t size = 0;
   int tag = 0;
   State state = State::kFree;
-  uint32_t unsettledChunks = 0;
+  uint16_t unsettledChunks = 0;
   // Of an eager message:
   uint32_t sequence = 0;
   uint64_t settledAt = 0;

@@ -3,6 +3,7 @@
 
 #include "plugin/abi/net_tables.h"
 #include "tests/support/catch.h"
+#include "tests/support/command.h"
 #include "tools/common/byte_size.h"
 #include "tools/common/debug_info.h"
 #include "tools/common/locate.h"
@@ -76,7 +77,10 @@ struct Version {
 }  // namespace
 
 TEST_CASE("the plugin's tables are laid out as the library's own", "[common]") {
-  const NcclLibrary nccl(findNccl(""));
+  // The set-up script puts its wheel beside the command, not beside this program.
+  const auto wheel =
+      std::filesystem::path(braid::test::testSetting("BRAID_TEST_COMMAND")).parent_path() / "nccl";
+  const NcclLibrary nccl(findNccl(std::filesystem::exists(wheel) ? wheel.string() : ""));
   const DebugInfo info(nccl.file());
   REQUIRE(nccl.version() >= 22200);
   const Version versions[] = {

@@ -235,7 +235,10 @@ ISOLATED_TEST("2,000 connections need fixed threads and ports, 64 KiB each when 
   }
   EXPECT(threads() == before[0] && listeningPorts() == before[1]);
   // Both ends of each are in this process.
-  await([&] { return usleep(50'000), residentBytes() - residentBefore <= kConnections * (64 << 10); });
+  size_t each = SIZE_MAX;
+  for (int i = 0; i < 400 && each > 64 << 10; ++i, usleep(50'000))
+    each = (residentBytes() - residentBefore) / kConnections;
+  expect(each <= 64 << 10, ("at most 64 KiB each, not " + std::to_string(each)).c_str(), __FILE__, __LINE__);
   links.front().sender.close();
   links.clear();
   EXPECT(before == std::array{threads(), listeningPorts(), descriptors()});
