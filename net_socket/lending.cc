@@ -15,6 +15,9 @@
 namespace braid::socket {
 namespace {
 
+// Each pipe counts against the user's 64 MiB.
+constexpr int kPipeBytes = 512 << 10;
+
 struct Pipe {
   Fd out;
   Fd in;
@@ -85,7 +88,7 @@ bool hasRoomOrFailed(const Fd& socket) {
 
 size_t refuse(bool& works, const Status& cause) {
   static std::atomic_flag told;
-  if (!told.test_and_set()) log::detail("copying large messages: " + cause.message());
+  if (!told.test_and_set()) log::detail("copying batches of messages: " + cause.message());
   works = false;
   return 0;
 }

@@ -1,6 +1,6 @@
-// Sends without a copy, by lending the pages to the kernel through a pipe. The kernel reads them until the
-// peer has the bytes, so this is only for chunks and kept packets. MSG_ZEROCOPY would do the same on a NIC,
-// but it copies between containers of one host, and counts against locked memory.
+// Sends without a further copy, by lending pages to the kernel through a pipe. The kernel may read them long
+// after an abort and never says when it has stopped, so only Braid's own copies are lent, never NCCL's
+// buffers.
 #pragma once
 
 #include <sys/uio.h>
@@ -14,9 +14,6 @@ namespace braid::socket {
 // Below this, a copy is cheaper than the system calls.
 inline constexpr size_t kLeastLentBatchBytes = 24 << 10;
 inline constexpr uint32_t kLeastKeptBytes = 2 << 10;
-
-// Each pipe counts against the user's 64 MiB.
-inline constexpr int kPipeBytes = 512 << 10;
 
 // One stream's way to lend.
 class Lender {

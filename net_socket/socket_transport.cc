@@ -23,7 +23,7 @@ class StreamSetup final : public LaneSetup {
   std::unique_ptr<Lane> finish(Fd socket) override {
     if (workers_ > 0 && perProcess<WorkerPool>().start(workers_)) {
       auto& pool = perProcess<WorkerPool>();
-      return writes_ ? workerWritingLane(std::move(socket), lends_, pool)
+      return writes_ ? workerWritingLane(std::move(socket), pool)
                      : workerReadingLane(std::move(socket), pool);
     }
     return writes_ ? directWritingLane(std::move(socket), lends_) : directReadingLane(std::move(socket));

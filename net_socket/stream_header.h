@@ -10,17 +10,9 @@ struct StreamHeader {
   static constexpr uint32_t kPacket = 0x6b506242;  // "BbPk"
   static constexpr uint32_t kChunk = 0x68436242;   // "BbCh"
 
-  // A chunk of this size is worth lending. Lent or not, a Seal follows it.
-  static constexpr uint32_t kLeastSealedBytes = 64 << 10;
-
   uint32_t marker;
   uint32_t size;
   Label label;
-
-  bool isSealed() const { return marker == kChunk && size >= kLeastSealedBytes; }
-  static bool isSealed(const Frame& frame) {
-    return frame.kind == Frame::Kind::kChunk && frame.size >= kLeastSealedBytes;
-  }
 
   // Field by field, since a wide load of what was just stored in parts would stall.
   static std::byte* put(std::byte* to, const Frame& frame) {

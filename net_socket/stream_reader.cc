@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "net_socket/seal.h"
 #include "plugin/base/ordered_copy.h"
 #include "plugin/base/tcp.h"
 #include "plugin/base/text.h"
@@ -50,7 +49,7 @@ Status StreamReader::deliverBuffered(LaneSink& sink) {
     begin_ += piece;
     destination_ += piece;
     missing_ -= piece;
-    if (missing_ > 0 || (header_.isSealed() && buffered() == 0)) return {};
+    if (missing_ > 0) return {};
     BRAID_TRY(endFrame(sink));
   }
 }
@@ -83,8 +82,6 @@ Status StreamReader::endFrame(LaneSink& sink) {
   inFrame_ = false;
   ++frames_;
   if (header_.marker == StreamHeader::kPacket) return sink.packetLanded(header_.label, header_.size);
-  // Its send has failed. The frames behind it are good, and may say why.
-  if (header_.isSealed() && buffer_.data()[begin_++] != Seal::kIntact) return {};
   return sink.chunkLanded(header_.label[0], header_.size);
 }
 

@@ -21,24 +21,21 @@ class Batch {
  public:
   explicit Batch(size_t skip) : skip_(skip) {}
 
-  bool full() const { return bytes_ >= kMostBytesPerCall || payloadFollows_; }
+  bool full() const { return bytes_ >= kMostBytesPerCall; }
 
-  void add(const Frame& frame, bool headerOnly) {
+  void add(const Frame& frame) {
     std::byte* const start = packedEnd_;
     const bool copied = frame.size <= kCopiedPayloadBytes;
     packedEnd_ = StreamHeader::put(start, frame);
     if (copied) packedEnd_ = std::copy_n(frame.data, frame.size, packedEnd_);
     addVector(start, packedEnd_ - start);
-    if (!copied && !headerOnly) addVector(frame.data, frame.size);
-    if (StreamHeader::isSealed(frame) && !headerOnly) addVector(&Seal::kIntact, 1);
-    payloadFollows_ = headerOnly;
+    if (!copied) addVector(frame.data, frame.size);
   }
 
   ssize_t sendTo(const Fd& socket) {
-    const int flags = MSG_NOSIGNAL | (payloadFollows_ ? MSG_MORE : 0);
-    if (count_ == 1) return ::send(socket.get(), vectors_[0].iov_base, vectors_[0].iov_len, flags);
+    if (count_ == 1) return ::send(socket.get(), vectors_[0].iov_base, vectors_[0].iov_len, MSG_NOSIGNAL);
     const msghdr message{.msg_iov = vectors_.data(), .msg_iovlen = count_};
-    return ::sendmsg(socket.get(), &message, flags);
+    return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
   }
 
  private:
@@ -60,15 +57,13 @@ class Batch {
   size_t skip_;
   size_t bytes_ = 0;
   size_t count_ = 0;
-  bool payloadFollows_ = false;
-  std::array<iovec, 3 * kMostFrames> vectors_;
+  std::array<iovec, 2 * kMostFrames> vectors_;
   std::array<std::byte, (sizeof(StreamHeader) + kCopiedPayloadBytes) * kMostFrames> packed_;
   std::byte* packedEnd_ = packed_.data();
 };
 
 }  // namespace
 
-// A lent chunk takes two steps: its header, with whatever precedes it, and then its payload.
 Result<StreamWriter::Progress> StreamWriter::write(const Fd& socket, std::span<const Frame> frames) {
   Progress progress;
   for (;;) {
@@ -78,11 +73,8 @@ Result<StreamWriter::Progress> StreamWriter::write(const Fd& socket, std::span<c
     auto sent = pieces.empty() ? copySome(socket, rest) : lender_.sendSome(socket, pieces);
     BRAID_TRY(sent.status());
     advance(progress, frames, *sent);
-    if (progress.frames == frames.size()) return progress;
-    const bool goesOn = pieces.empty()
-                            ? isWithinLentChunk(frames[progress.frames])
-                            : !lender_.works() || (*sent > 0 && progress.bytes < 2 * kMostBytesPerCall);
-    if (!goesOn) return progress;
+    if (progress.frames == frames.size() || pieces.empty()) return progress;
+    if (lender_.works() && (*sent == 0 || progress.bytes >= 2 * kMostBytesPerCall)) return progress;
   }
 }
 
@@ -93,14 +85,6 @@ std::span<const iovec> StreamWriter::piecesToLend(std::span<const Frame> frames,
     return iovec{const_cast<std::byte*>(frame.data) + written - sizeof(StreamHeader),
                  sizeof(StreamHeader) + frame.size - written};
   };
-  if (isWithinLentChunk(frames[0])) {
-    room[0] = pieceOf(frames[0], firstFrameWritten_);
-    room[1] = {const_cast<std::byte*>(seal_.data()), 1};
-    // What nearly fills the pipe goes in two, so that the seal needs no call of its own.
-    if (room[0].iov_len < kPipeBytes * 3 / 4) return room.first(2);
-    room[0].iov_len = std::min<size_t>(room[0].iov_len - kPipeBytes / 4, kPipeBytes);
-    return room.first(1);
-  }
   size_t count = 0;
   size_t bytes = 0;
   for (; count < std::min(frames.size(), room.size()) && frames[count].kept && lender_.works(); ++count) {
@@ -112,18 +96,9 @@ std::span<const iovec> StreamWriter::piecesToLend(std::span<const Frame> frames,
   return room.first(bytes >= kLeastLentBatchBytes ? count : 0);
 }
 
-bool StreamWriter::lends(const Frame& frame) const {
-  return StreamHeader::isSealed(frame) && lender_.works();
-}
-
-bool StreamWriter::isWithinLentChunk(const Frame& first) const {
-  return firstFrameWritten_ >= sizeof(StreamHeader) && lends(first);
-}
-
 Result<size_t> StreamWriter::copySome(const Fd& socket, std::span<const Frame> frames) const {
   Batch batch(firstFrameWritten_);
-  for (size_t i = 0; i < std::min(frames.size(), kMostFrames) && !batch.full(); ++i)
-    batch.add(frames[i], lends(frames[i]));
+  for (size_t i = 0; i < std::min(frames.size(), kMostFrames) && !batch.full(); ++i) batch.add(frames[i]);
   const ssize_t written = batch.sendTo(socket);
   if (written > 0) return static_cast<size_t>(written);
   BRAID_TRY(tcp::outcomeOf(written));
@@ -134,7 +109,7 @@ void StreamWriter::advance(Progress& progress, std::span<const Frame> frames, si
   progress.bytes += bytes;
   firstFrameWritten_ += bytes;
   for (const Frame& frame : frames.subspan(progress.frames)) {
-    const size_t length = sizeof(StreamHeader) + frame.size + (StreamHeader::isSealed(frame) ? 1 : 0);
+    const size_t length = sizeof(StreamHeader) + frame.size;
     if (firstFrameWritten_ < length) break;
     firstFrameWritten_ -= length;
     ++progress.frames;

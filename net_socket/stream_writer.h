@@ -1,12 +1,11 @@
 #pragma once
 
 #include "net_socket/lending.h"
-#include "net_socket/seal.h"
 #include "plugin/transport/lane.h"
 
 namespace braid::socket {
 
-// Writes frames to a TCP stream: many in one system call, and large chunks and batches without a copy if it
+// Writes frames to a TCP stream: many in one system call, and batches of kept packets without a copy if it
 // `lends`.
 class StreamWriter {
  public:
@@ -22,13 +21,10 @@ class StreamWriter {
 
  private:
   std::span<const iovec> piecesToLend(std::span<const Frame> frames, std::span<iovec> room) const;
-  bool lends(const Frame& frame) const;
   Result<size_t> copySome(const Fd& socket, std::span<const Frame> frames) const;
   void advance(Progress& progress, std::span<const Frame> frames, size_t bytes);
-  bool isWithinLentChunk(const Frame& first) const;
 
   Lender lender_;
-  Seal seal_;
   size_t firstFrameWritten_ = 0;
 };
 

@@ -30,7 +30,7 @@ class SharedJob : public WorkerPool::Job {
 
 class WriteJob final : public SharedJob {
  public:
-  WriteJob(Fd socket, bool lends) : SharedJob(std::move(socket)), writer_(std::in_place, lends) {}
+  using SharedJob::SharedJob;
 
   Result<size_t> send(std::span<const Frame> frames, WorkerPool& pool) {
     std::unique_lock lock(mutex_);
@@ -43,7 +43,6 @@ class WriteJob final : public SharedJob {
     return taken;
   }
 
-  void fenced() { writer_.reset(); }  // which breaks its seal
   uint64_t settled() const { return written_.load(std::memory_order_acquire); }
 
   Status poll(LaneSink& /*sink*/, WorkerPool& /*pool*/) {
@@ -62,7 +61,7 @@ class WriteJob final : public SharedJob {
     for (uint32_t i = 0; i < count; ++i) frames[i] = queue_[i];
     lock.unlock();
 
-    auto progress = writer_->write(socket, {frames.data(), count});
+    auto progress = writer_.write(socket, {frames.data(), count});
     if (!progress.ok()) {
       fail(progress.status());
       return 0;
@@ -75,7 +74,7 @@ class WriteJob final : public SharedJob {
     return scheduled_ ? uint32_t{EPOLLOUT} : 0;
   }
 
-  std::optional<StreamWriter> writer_;
+  StreamWriter writer_{false};  // bulk lanes carry no packets
   Ring<Frame, kDepth> queue_;
   bool scheduled_ = false;
   std::atomic<uint64_t> written_{0};
@@ -87,7 +86,6 @@ class ReadJob final : public SharedJob, private LaneSink {
   using SharedJob::SharedJob;
 
   Result<size_t> send(std::span<const Frame> /*frames*/, WorkerPool& /*pool*/) { return wrongDirection(); }
-  void fenced() {}
   uint64_t settled() const { return 0; }
 
   Status poll(LaneSink& sink, WorkerPool& pool) {
@@ -151,10 +149,7 @@ class WorkerLane final : public Lane {
   WorkerLane(std::shared_ptr<JobType> job, WorkerPool& pool) : pool_(pool), job_(std::move(job)) {
     pool_.add(job_);
   }
-  ~WorkerLane() override {
-    pool_.remove(*job_);
-    job_->fenced();
-  }
+  ~WorkerLane() override { pool_.remove(*job_); }
 
   Result<size_t> send(std::span<const Frame> frames) override { return job_->send(frames, pool_); }
   uint64_t settled() override { return job_->settled(); }
@@ -171,8 +166,8 @@ class WorkerLane final : public Lane {
 
 }  // namespace
 
-std::unique_ptr<Lane> workerWritingLane(Fd socket, bool lends, WorkerPool& pool) {
-  return std::make_unique<WorkerLane<WriteJob>>(std::make_shared<WriteJob>(std::move(socket), lends), pool);
+std::unique_ptr<Lane> workerWritingLane(Fd socket, WorkerPool& pool) {
+  return std::make_unique<WorkerLane<WriteJob>>(std::make_shared<WriteJob>(std::move(socket)), pool);
 }
 
 std::unique_ptr<Lane> workerReadingLane(Fd socket, WorkerPool& pool) {

@@ -8,7 +8,7 @@
 
 namespace braid::socket {
 
-std::unique_ptr<Lane> workerWritingLane(Fd socket, bool lends, WorkerPool& pool);
+std::unique_ptr<Lane> workerWritingLane(Fd socket, WorkerPool& pool);
 std::unique_ptr<Lane> workerReadingLane(Fd socket, WorkerPool& pool);
 
 }  // namespace braid::socket

@@ -13,7 +13,7 @@ namespace braid::wire {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handle, the handshake, these packets and their limits, and every transport's framing.
-inline constexpr uint16_t kVersion = 2;
+inline constexpr uint16_t kVersion = 3;
 
 inline constexpr size_t kMostMessageBytes = INT_MAX;  // NCCL reads sizes back as int
 

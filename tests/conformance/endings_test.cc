@@ -2,7 +2,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <span>
 
 #include "tests/support/comm.h"
 #include "tests/support/isolated.h"
@@ -218,7 +220,9 @@ ISOLATED_TEST("after an abort's deregMr nothing touches the buffers, and the oth
   EXPECT(!logged("Bad address"));
 }
 
-ISOLATED_TEST("what is written to an aborted send's buffer never arrives as its message", "[trap6][trap13]") {
+ISOLATED_TEST("what is written to an aborted send's buffer never reaches the peer", "[trap6][trap13]") {
+  constexpr uint8_t kSent = 1;
+  constexpr uint8_t kWrittenLater = 2;
   const Net net;
   Link link(net);
   link.pass(kLarge);
@@ -229,14 +233,17 @@ ISOLATED_TEST("what is written to an aborted send's buffer never arrives as its 
   Piece from{memory.data(), memory.size(), nullptr};
   EXPECT(net->regMr(link.sender.get(), from.data, from.size, nccl::kPtrHost, &from.mhandle) ==
          Result::kSuccess);
-  void* send = link.sender.send(from.fill(1));
+  std::ranges::fill(memory, kSent);
+  void* send = link.sender.send(from);
   for (int i = 0; i < 5 && !link.sender.test(send); ++i) usleep(1000);
 
   EXPECT(net->deregMr(link.sender.get(), from.mhandle) == Result::kSuccess);
-  from.fill(2);
+  std::ranges::fill(memory, kWrittenLater);
   int done = 0;
   await([&] { return net->test(receive, &done, nullptr) != Result::kSuccess || done == 1; });
-  EXPECT(done == 0 || into.holds(1));
+  const std::span arrived(into.data, into.size);
+  EXPECT(std::ranges::count(arrived, kWrittenLater) == 0);
+  EXPECT(done == 0 || std::ranges::equal(arrived, std::vector(kLarge, kSent)));
   link.sender.close();
 }
 

@@ -1,4 +1,4 @@
-// Large messages sent without a copy, and by copy where that is refused.
+// Batches of eager messages lent to the kernel from Braid's copies, and copied again where that is refused.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -21,7 +21,7 @@ void refuseCall(uint32_t number, uint32_t error) {
          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
-void passLargeMessages() {
+void passBatches() {
   const Net net;
   Link link(net);
   for (const size_t size : {kLarge, kSmall, size_t{9 << 20} + 1}) link.pass(size);
@@ -47,18 +47,18 @@ void passLargeMessages() {
 
 }  // namespace
 
-ISOLATED_TEST("large messages are lent, also to a socket that takes little at a time", "") {
+ISOLATED_TEST("batches are lent, also to a socket that takes little at a time", "") {
   setenv("NCCL_SOCKET_SNDBUF", "70000", 1);
-  passLargeMessages();
-  EXPECT(!logged("copying large messages"));
+  passBatches();
+  EXPECT(!logged("copying batches"));
 }
 
-ISOLATED_TEST("where the memory or a sandbox refuses lending, large messages are copied", "") {
+ISOLATED_TEST("where the memory or a sandbox refuses lending, batches are copied", "") {
   for (const auto& refusal : {std::pair{SYS_vmsplice, EFAULT}, {SYS_vmsplice, ENOSYS}, {SYS_splice, EPERM}}) {
     Child([&](const Channel&) {
       refuseCall(refusal.first, refusal.second);
-      passLargeMessages();
-      EXPECT(timesLogged("copying large messages") == 1);
+      passBatches();
+      EXPECT(timesLogged("copying batches") == 1);
     }).join();
   }
 }
@@ -66,8 +66,8 @@ ISOLATED_TEST("where the memory or a sandbox refuses lending, large messages are
 ISOLATED_TEST("with NCCL_BRAID_TCP_ZEROCOPY=0, lending is not tried", "") {
   setenv("NCCL_BRAID_TCP_ZEROCOPY", "0", 1);
   refuseCall(SYS_vmsplice, EPERM);
-  passLargeMessages();
-  EXPECT(!logged("copying large messages"));
+  passBatches();
+  EXPECT(!logged("copying batches"));
 }
 
 }  // namespace braid::test

@@ -234,7 +234,6 @@ ISOLATED_TEST("2,000 connections need fixed threads and ports, 64 KiB each when 
   const Piece from = first.sender.allocate(kLarge);
   const Piece into = first.receiver.allocate(kLarge);
   first.passLate();
-  first.pass(kLarge);  // makes the pipe that lends pages
   const std::array before{threads(), listeningPorts(), descriptors()};
   const size_t residentBefore = residentBytes();
 
