@@ -85,7 +85,7 @@ class Finder {
 
   Result<Rails> conclude() {
     if (!rails_.empty()) {
-      for (const std::string& problem : broken_) log::warn("not using " + problem);
+      for (const std::string& problem : broken_) log::alert("not using " + problem);
       // An uncabled second port is usual, unless the user asked for it.
       for (const std::string& port : down_)
         settings_.ibDevices.selects() ? log::warn(port) : log::detail(port);

@@ -143,7 +143,7 @@ std::unique_ptr<Loopback> openLoopback(const Port& port, const RailPlan& plan, C
   if (!can.gpuMemory && !can.dmaBuf) return nullptr;
   auto loopback = Loopback::open(port, plan.connectors);
   if (loopback.ok()) return std::move(*loopback);
-  log::warn("not using GPU-direct: " + loopback.status().message());
+  log::alert("not using GPU-direct: " + loopback.status().message());
   can.gpuMemory = can.dmaBuf = false;
   return nullptr;
 }

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "plugin/abi/alerts.h"
+
 namespace braid::abi {
 namespace {
 
@@ -17,10 +19,11 @@ void useLogger(nccl::Logger logger) {
 void logThroughNccl(log::Level level, const char* file, int line, const char* text) {
   const nccl::Logger logger = ncclLogger.load();
   if (logger == nullptr) return;
-  const bool warning = level == log::Level::kWarning;
+  const bool warning = level <= log::Level::kWarning;
   const unsigned long flags =
       warning ? nccl::kLogAll : nccl::kLogNet | (level == log::Level::kStartUp ? nccl::kLogInit : 0);
   logger(warning ? nccl::LogLevel::kWarn : nccl::LogLevel::kInfo, flags, file, line, "NET/Braid : %s", text);
+  if (level == log::Level::kAlert) showIfHidden(file, line, text);
 }
 
 }  // namespace braid::abi

@@ -10,7 +10,7 @@
 namespace braid::abi {
 
 void useLogger(nccl::Logger logger);
-// Allocates nothing.
+// Allocates only for an alert.
 void logThroughNccl(log::Level level, const char* file, int line, const char* text);
 
 inline nccl::Result codeOf(const Status& status) {

@@ -75,10 +75,7 @@ nccl::Result devices(int* count) {
 // NCCL never finalizes a table that has no devices.
 nccl::Result openContext(void** context) {
   *context = nullptr;
-  return guarded([&] {
-    if (enabled()) *context = reinterpret_cast<void*>(network().openContext(-1));
-    return Status();
-  });
+  return enabled() ? abi::openContext(context, -1) : nccl::Result::kSuccess;
 }
 
 nccl::Result listen(void* context, int device, void* handle, void** listenComm) {

@@ -16,7 +16,7 @@ forwarder_built = custom_target(input: forwarder, output: 'forwarder_built.h', c
 
 abi = static_library(
   'abi',
-  'boundary.cc', 'collnet_calls.cc', 'collnet_versions.cc', 'default_name.cc', 'device_list.cc', 'net_calls.cc', 'net_versions.cc',
+  'alerts.cc', 'boundary.cc', 'collnet_calls.cc', 'collnet_versions.cc', 'default_name.cc', 'device_list.cc', 'net_calls.cc', 'net_versions.cc',
   'tuner_context.cc', 'tuner_versions.cc', 'tuning.cc', forwarder_built,
   cpp_args: '-DBRAID_FORWARDER="@0@"'.format(forwarder.full_path()),
   link_with: [core, collnet, net_socket, net_ib, net_ofi, net_erdma, tuner],

@@ -2,6 +2,7 @@
 
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/device_list.h"
+#include "plugin/abi/net_context.h"
 #include "plugin/abi/transports.h"
 #include "plugin/abi/tuning.h"
 #include "plugin/base/text.h"
@@ -45,14 +46,14 @@ nccl::Result init(nccl::Logger logger) {
 
 nccl::Result openContext(void** context, int trafficClass) {
   return guarded([&] {
-    *context = asPointer(network().openContext(trafficClass));
+    *context = perProcess<NetContexts>().add({trafficClass, network().openContext(trafficClass)});
     return Status();
   });
 }
 
 nccl::Result closeContext(void* context) {
   return guarded([&] {
-    if (context != nullptr) network().reclaim(asTicket(context));
+    if (context != nullptr) network().reclaim(NetContext::ticketOf(context));
     return Status();
   });
 }
@@ -94,7 +95,7 @@ nccl::Result listen(void* context, int device, void* handle, void** listenComm) 
   *listenComm = nullptr;
   return guarded([&] {
     BRAID_TRY(logged(tuning().status));
-    auto listener = network().listen(asTicket(context), device, handle);
+    auto listener = network().listen(NetContext::ticketOf(context), device, handle);
     if (listener.ok()) *listenComm = asPointer(*listener);
     return logged(listener.status());
   });
@@ -104,7 +105,7 @@ nccl::Result connect(void* context, int device, int trafficClass, void* handle, 
   *sendComm = nullptr;
   return guarded([&] {
     BRAID_TRY(logged(tuning().status));
-    auto connection = network().connect(asTicket(context), device, trafficClass, handle);
+    auto connection = network().connect(NetContext::ticketOf(context), device, trafficClass, handle);
     if (connection.ok()) *sendComm = static_cast<Connection*>(*connection);
     return logged(connection.status());
   });

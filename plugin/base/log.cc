@@ -15,6 +15,7 @@ void write(Level level, const std::string& text, const char* file, int line) {
 
 void setSink(Sink sink) { currentSink.store(sink); }
 
+void alert(const std::string& text, const char* file, int line) { write(Level::kAlert, text, file, line); }
 void warn(const std::string& text, const char* file, int line) { write(Level::kWarning, text, file, line); }
 void startUp(const std::string& text, const char* file, int line) {
   write(Level::kStartUp, text, file, line);

@@ -38,7 +38,7 @@ std::string Acceptor::Visitor::name() const {
   return (named ? printable(greeting().text) : "the peer") + " at " + from.address.text();
 }
 
-Result<Handle> Acceptor::expect(const Device& device) {
+Result<Handle> Acceptor::listen(const Device& device) {
   auto token = randomValue<Token>();
   BRAID_TRY(token.status());
   const std::lock_guard lock(mutex_);
@@ -48,7 +48,7 @@ Result<Handle> Acceptor::expect(const Device& device) {
   auto doors = doors_.describe(first.interface);
   BRAID_TRY(doors.status());
   BRAID_TRY(watchDoors());
-  expected_.emplace(*token, Expected{std::move(led)});
+  listeners_.emplace(*token, Listener{std::move(led)});
   return Handle{.token = *token,
                 .fabric = first.fabric,
                 .bulkLanes = static_cast<uint8_t>(first.capabilities.bulkLanes),
@@ -57,18 +57,31 @@ Result<Handle> Acceptor::expect(const Device& device) {
                 .doors = *doors};
 }
 
-Result<std::shared_ptr<RecvConnection>> Acceptor::take(const Token& token) {
+Result<Acceptor::Accepted> Acceptor::take(const Token& token) {
   polled_.store(true, std::memory_order_relaxed);
   std::array<epoll_event, 64> room;
   const auto events = epoll_.wait(room, 0);
   const std::lock_guard lock(mutex_);
   handle(events);
-  Expected& expected = expected_.at(token);
-  if (expected.connection && expected.connection->established())
-    return std::exchange(expected.taken, true) ? nullptr : expected.connection;
-  if (!expected.failure.ok() && Clock::now() >= expected.failsAt) return expected.failure;
+  Listener& listener = listeners_.at(token);
+  for (auto caller = listener.backlog.begin(); caller != listener.backlog.end(); ++caller) {
+    const ConnectionKey key{token, *caller};
+    const auto& connection = receivers_.at(key).connection;
+    if (!connection->established()) continue;
+    listener.backlog.erase(caller);
+    listener.failure = {};
+    return Accepted{connection, key};
+  }
+  if (!listener.failure.ok() && Clock::now() >= listener.failsAt) return listener.failure;
   if (!doorFailure_.ok() && Clock::now() - doorFailedAt_ > kToleratedShortage) return doorFailure_;
-  return std::shared_ptr<RecvConnection>();
+  return Accepted();
+}
+
+void Acceptor::closeListener(const Token& token) {
+  const std::lock_guard lock(mutex_);
+  const auto closed = listeners_.extract(token);
+  for (const Token& caller : closed.mapped().backlog) receivers_.erase({token, caller});
+  dismissUnexpected();
 }
 
 Result<std::vector<Roster::Entry>> Acceptor::openFor(const Device& device) {
@@ -78,20 +91,17 @@ Result<std::vector<Roster::Entry>> Acceptor::openFor(const Device& device) {
   return rails;
 }
 
-void Acceptor::answerFor(const Token& token, std::shared_ptr<SendConnection> sender) {
+void Acceptor::answerFor(const ConnectionKey& key, std::shared_ptr<SendConnection> sender) {
   const std::lock_guard lock(mutex_);
-  senders_.emplace(token, std::move(sender));
+  senders_.emplace(key, std::move(sender));
 }
 
-void Acceptor::forget(const Token& token, std::optional<Farewell> farewell) {
+void Acceptor::forget(const ConnectionKey& key, Farewell farewell) {
   const std::lock_guard lock(mutex_);
-  expected_.erase(token);
-  senders_.erase(token);
-  if (farewell) farewells_.add(token, std::move(*farewell));
-  for (auto next = visitors_.begin(); next != visitors_.end();) {
-    const auto visitor = next++;
-    if (visitor->second.setup && visitor->second.greeting().token == token) dismiss(visitor);
-  }
+  receivers_.erase(key);
+  senders_.erase(key);
+  farewells_.add(key, std::move(farewell));
+  dismissUnexpected();
 }
 
 void Acceptor::serve(Duration patience) {
@@ -145,7 +155,8 @@ void Acceptor::admit(size_t door) {
     step(visitors_
              .emplace(lastVisitor_, Visitor{std::move(*socket), from, doors_.interfaceOf(door), Clock::now()})
              .first);
-    if (unidentified_ > kMostUnidentified + kMoreForEachExpected * (expected_.size() + senders_.size())) {
+    const size_t expected = listeners_.size() + receivers_.size() + senders_.size();
+    if (unidentified_ > kMostUnidentified + kMoreForEachExpected * expected) {
       dropStranger(std::ranges::find_if(visitors_, [](const auto& entry) { return !entry.second.setup; }),
                    "too many callers have not greeted");
     }
@@ -160,7 +171,7 @@ void Acceptor::step(Visitors::iterator visitor) {
   } else if (!caller.setup) {
     dropStranger(visitor, finished.status().message());
   } else {
-    noteFailure(caller, expected_.at(caller.greeting().token), finished.status(), true);
+    noteFailure(caller, finished.status(), true);
     dismiss(visitor);
   }
 }
@@ -175,14 +186,14 @@ Result<bool> Acceptor::greet(Visitor& visitor) {
     if (reply->verdict != Greeting::Verdict::kUnknownToken) return true;
     return Status(Blame::kPeer, "its token belongs to no open listener");
   }
-  Expected& expected = expected_.at(greeting.token);
+  visitor.device = deviceFor(visitor);
   Greeting reply;
-  const Status status = welcome(visitor, expected, reply);
+  const Status status = welcome(visitor, reply);
   if (!status.ok()) {
     reply.setFailure(status);
     noteFailure(
-        visitor, expected, status,
-        status.blame() != Blame::kUsage && (expected.device.rails.size() > 1 || greeting.roster.count > 1));
+        visitor, status,
+        status.blame() != Blame::kUsage && (visitor.device.rails.size() > 1 || greeting.roster.count > 1));
   }
   (void)answer(visitor.socket, reply);  // if the caller has gone, that shows at the next step
   return !status.ok();
@@ -197,42 +208,46 @@ std::optional<Greeting> Acceptor::answerOutright(const Greeting& greeting) {
     return reply;
   };
   if (greeting.verdict == Greeting::Verdict::kComplaint) {
-    if (const auto sender = senders_.find(greeting.token); sender != senders_.end()) {
+    if (const auto sender = senders_.find(greeting.key()); sender != senders_.end()) {
       sender->second->heedComplaint(
           greeting.epoch,
           {.cause = greeting.failure(), .rail = greeting.rail, .lasting = greeting.lasting != 0});
       const auto farewell = sender->second->farewell();
       return farewell ? ended(*farewell) : Greeting{.verdict = Greeting::Verdict::kWelcome};
     }
-  } else if (const auto found = expected_.find(greeting.token); found != expected_.end()) {
-    const Expected& expected = found->second;
-    if (!expected.connection) return std::nullopt;
-    if (expected.caller == greeting.caller) {
-      const auto farewell = expected.connection->farewell();
-      return farewell ? std::optional(ended(*farewell)) : std::nullopt;
-    }
+  } else if (const auto receiver = receivers_.find(greeting.key()); receiver != receivers_.end()) {
+    const auto farewell = receiver->second.connection->farewell();
+    return farewell ? std::optional(ended(*farewell)) : std::nullopt;
   }
-  const Farewell* farewell = farewells_.find(greeting.token);
-  return farewell != nullptr ? ended(*farewell) : Greeting{.verdict = Greeting::Verdict::kUnknownToken};
+  if (const Farewell* farewell = farewells_.find(greeting.key())) return ended(*farewell);
+  if (greeting.verdict != Greeting::Verdict::kComplaint && listeners_.contains(greeting.token))
+    return std::nullopt;
+  return Greeting{.verdict = Greeting::Verdict::kUnknownToken};
 }
 
-Status Acceptor::welcome(Visitor& visitor, Expected& expected, Greeting& reply) {
+Device Acceptor::deviceFor(const Visitor& visitor) const {
   const Greeting& greeting = visitor.greeting();
-  if (!greeting.roster.isSound()) return malformed("a greeting with a damaged list of rails");
-  Device& device = expected.device;
+  if (const auto receiver = receivers_.find(greeting.key()); receiver != receivers_.end())
+    return receiver->second.device;
+  const Device& device = listeners_.at(greeting.token).device;
   // The sender begins on another fabric only if the two have nothing better in common.
   const Fabric& first = greeting.roster.rails[0].fabric;
-  if (!expected.connection && first != device.rail().info().fabric && device.hasFallback() &&
-      first == device.rail(device.firstFallback).info().fabric) {
-    device = device.fallenBack(visitor.name());
-  }
+  const bool fallsBack = first != device.rail().info().fabric && device.hasFallback() &&
+                         first == device.rail(device.firstFallback).info().fabric;
+  return fallsBack ? device.fallenBack(visitor.name()) : device;
+}
+
+Status Acceptor::welcome(Visitor& visitor, Greeting& reply) {
+  const Greeting& greeting = visitor.greeting();
+  if (!greeting.roster.isSound()) return malformed("a greeting with a damaged list of rails");
+  const Device& device = visitor.device;
   auto rails = doors_.list(device);
   BRAID_TRY(rails.status());
   reply.roster = Roster::of(*rails, device.members);
   if (greeting.verdict == Greeting::Verdict::kFailed) return greeting.failure();
   BRAID_TRY(greeting.checkAgreement(agreement_));
 
-  auto index = railFor(visitor, device);
+  auto index = railFor(visitor);
   BRAID_TRY(index.status());
   Rail& rail = device.rail(*index);
   const bool roleFits = greeting.role == LaneRole::kMessages ||
@@ -243,7 +258,8 @@ Status Acceptor::welcome(Visitor& visitor, Expected& expected, Greeting& reply) 
     return {Blame::kSystem, "it keeps its remaining descriptors for new connections (see `ulimit -n`)"};
   }
   BRAID_TRY(checkLink(rail));
-  if (expected.connection) BRAID_TRY(expected.connection->admit(*index));
+  const auto receiver = receivers_.find(greeting.key());
+  if (receiver != receivers_.end()) BRAID_TRY(receiver->second.connection->admit(*index));
 
   auto setup = rail.openLane({Side::kReceiver, greeting.role});
   BRAID_TRY(setup.status());
@@ -253,14 +269,15 @@ Status Acceptor::welcome(Visitor& visitor, Expected& expected, Greeting& reply) 
   reply.setText(processName());
   visitor.setup = std::move(*setup);
   visitor.rail = *index;
-  expected.failure = {};
+  if (Listener* listener = listenerAwaiting(greeting.key())) listener->failure = {};
   --unidentified_;
   if (!rail.info().capabilities.ridesHandshake) setupsNeedPolling_ = true;
   return {};
 }
 
 // Where the socket is the lane, the door that it came through says which NIC it uses.
-Result<uint8_t> Acceptor::railFor(const Visitor& visitor, const Device& device) {
+Result<uint8_t> Acceptor::railFor(const Visitor& visitor) {
+  const Device& device = visitor.device;
   const Greeting& greeting = visitor.greeting();
   const auto fits = [&](size_t rail) { return device.rail(rail).info().fabric == greeting.fabric; };
   if (greeting.rail >= device.rails.size() || !fits(greeting.rail)) {
@@ -276,20 +293,28 @@ Result<uint8_t> Acceptor::railFor(const Visitor& visitor, const Device& device) 
   return greeting.rail;
 }
 
-// It counts only while the connection has yet to be accepted.
-void Acceptor::noteFailure(const Visitor& visitor, Expected& expected, const Status& cause,
-                           bool mayPass) const {
-  if (visitor.greeting().role == LaneRole::kBulk) return;
-  expected.failure = cause.within("accepting " + visitor.name());
+// Null once the connection has been taken, or its listener has closed.
+Acceptor::Listener* Acceptor::listenerAwaiting(const ConnectionKey& key) {
+  const auto found = listeners_.find(key.token);
+  if (found == listeners_.end() || farewells_.find(key) != nullptr) return nullptr;
+  const bool taken = receivers_.contains(key) && std::ranges::count(found->second.backlog, key.caller) == 0;
+  return taken ? nullptr : &found->second;
+}
+
+void Acceptor::noteFailure(const Visitor& visitor, const Status& cause, bool mayPass) {
+  Listener* listener = listenerAwaiting(visitor.greeting().key());
+  if (listener == nullptr || visitor.greeting().role == LaneRole::kBulk) return;
+  listener->failure = cause.within("accepting " + visitor.name());
   const Duration timeout = host_.settings.peerTimeout;
   if (visitor.hungUp) {
-    expected.failsAt = timeout > Duration::zero() ? Clock::now() + timeout : Time::max();
+    listener->failsAt = timeout > Duration::zero() ? Clock::now() + timeout : Time::max();
   } else {
-    expected.failsAt = mayPass ? Clock::now() + kTimeToCallAgain : Time();
+    listener->failsAt = mayPass ? Clock::now() + kTimeToCallAgain : Time();
   }
 }
 
-std::shared_ptr<RecvConnection> Acceptor::connectionFor(const Visitor& visitor, const Device& device) const {
+std::shared_ptr<RecvConnection> Acceptor::connectionFor(const Visitor& visitor) const {
+  const Device& device = visitor.device;
   const Greeting& greeting = visitor.greeting();
   std::vector<Path> paths = planPaths(host_, device, greeting.roster, std::nullopt);
   // Behind address translation the sender is seen at none of its own addresses.
@@ -301,7 +326,7 @@ std::shared_ptr<RecvConnection> Acceptor::connectionFor(const Visitor& visitor, 
   return std::make_shared<RecvConnection>(std::move(reach));
 }
 
-// True once the visitor has become a lane, or has lost to another caller with the same handle.
+// True once the visitor has become a lane, or has turned out to be of no use.
 Result<bool> Acceptor::conclude(Visitor& visitor) {
   auto ready = visitor.setup->ready();
   BRAID_TRY(ready.status());
@@ -320,23 +345,19 @@ Result<bool> Acceptor::conclude(Visitor& visitor) {
   if (!*ready) return false;
 
   const Greeting& greeting = visitor.greeting();
-  Expected& expected = expected_.at(greeting.token);
-  // Another caller with the same handle may have changed the device.
-  const Device& device = expected.device;
-  if (visitor.rail >= device.rails.size() || device.rail(visitor.rail).info().fabric != greeting.fabric)
-    return true;
-  if (!expected.connection) {
+  auto receiver = receivers_.find(greeting.key());
+  if (receiver == receivers_.end()) {
     if (greeting.role == LaneRole::kBulk) return true;
-    expected.connection = connectionFor(visitor, expected.device);
-    expected.caller = greeting.caller;
+    receiver = receivers_.emplace(greeting.key(), Receiver{visitor.device, connectionFor(visitor)}).first;
+    listeners_.at(greeting.token).backlog.push_back(greeting.caller);
   }
-  if (expected.caller != greeting.caller) return true;
-  expected.connection->attach({.lane = visitor.setup->finish(std::move(visitor.socket)),
-                               .role = greeting.role,
-                               .bulkIndex = greeting.bulkIndex,
-                               .rail = visitor.rail,
-                               .epoch = greeting.epoch,
-                               .from = visitor.from.address});
+  if (receiver->second.device.rails != visitor.device.rails) return true;  // its greetings disagree
+  receiver->second.connection->attach({.lane = visitor.setup->finish(std::move(visitor.socket)),
+                                       .role = greeting.role,
+                                       .bulkIndex = greeting.bulkIndex,
+                                       .rail = visitor.rail,
+                                       .epoch = greeting.epoch,
+                                       .from = visitor.from.address});
   return true;
 }
 
@@ -354,6 +375,15 @@ void Acceptor::dismiss(Visitors::iterator visitor) {
   if (!visitor->second.setup) --unidentified_;
   if (visitor->second.socket) epoll_.forget(visitor->second.socket.get());
   visitors_.erase(visitor);
+}
+
+void Acceptor::dismissUnexpected() {
+  for (auto next = visitors_.begin(); next != visitors_.end();) {
+    const auto visitor = next++;
+    const ConnectionKey key = visitor->second.greeting().key();
+    if (visitor->second.setup && !receivers_.contains(key) && listenerAwaiting(key) == nullptr)
+      dismiss(visitor);
+  }
 }
 
 void Acceptor::sweep(Time now) {

@@ -18,29 +18,37 @@ class Acceptor {
  public:
   Acceptor(const Host& host, const Agreement& agreement) : host_(host), agreement_(agreement), doors_(host) {}
 
-  // Starts expecting one connection.
-  Result<Handle> expect(const Device& device);
-  // Null until the connection is whole, and after it has been taken. Lanes may join until forget().
-  Result<std::shared_ptr<RecvConnection>> take(const Token& token);
+  struct Accepted {
+    std::shared_ptr<RecvConnection> connection;
+    ConnectionKey key;
+  };
+
+  Result<Handle> listen(const Device& device);
+  // The oldest of the listener's connections that are whole, or none. Lanes may join it until forget().
+  Result<Accepted> take(const Token& listener);
+  // Drops the connections that have not been taken.
+  void closeListener(const Token& listener);
 
   // A sender can be called too, by a receiver that has a complaint. This gives where.
   Result<std::vector<Roster::Entry>> openFor(const Device& device);
-  void answerFor(const Token& token, std::shared_ptr<SendConnection> sender);
+  void answerFor(const ConnectionKey& key, std::shared_ptr<SendConnection> sender);
 
-  // Later callers with this token hear the farewell, if there is one.
-  void forget(const Token& token, std::optional<Farewell> farewell = std::nullopt);
+  // Later callers with this key hear the farewell.
+  void forget(const ConnectionKey& key, Farewell farewell);
 
   // For the background thread: serves callers, sleeping at most this long if there are none.
   void serve(Duration patience);
 
  private:
-  struct Expected {
+  struct Listener {
     Device device;
-    Token caller{};
-    std::shared_ptr<RecvConnection> connection;
-    bool taken = false;
+    std::vector<Token> backlog;  // the callers whose connections have yet to be taken
     Status failure;
     Time failsAt{};  // unless the sender calls again by then
+  };
+  struct Receiver {
+    Device device;
+    std::shared_ptr<RecvConnection> connection;
   };
 
   // A socket that has not become a lane yet.
@@ -51,6 +59,7 @@ class Acceptor {
     Time since;
     GreetingReader reader;
     std::unique_ptr<LaneSetup> setup;  // set once its token has been checked
+    Device device;
     uint8_t rail = 0;
     bool committed = false;
     bool hungUp = false;
@@ -66,13 +75,16 @@ class Acceptor {
   void step(Visitors::iterator visitor);
   Result<bool> greet(Visitor& visitor);
   std::optional<Greeting> answerOutright(const Greeting& greeting);
-  Status welcome(Visitor& visitor, Expected& expected, Greeting& reply);
-  static Result<uint8_t> railFor(const Visitor& visitor, const Device& device);
-  void noteFailure(const Visitor& visitor, Expected& expected, const Status& cause, bool mayPass) const;
-  std::shared_ptr<RecvConnection> connectionFor(const Visitor& visitor, const Device& device) const;
+  Status welcome(Visitor& visitor, Greeting& reply);
+  Device deviceFor(const Visitor& visitor) const;
+  static Result<uint8_t> railFor(const Visitor& visitor);
+  Listener* listenerAwaiting(const ConnectionKey& key);
+  void noteFailure(const Visitor& visitor, const Status& cause, bool mayPass);
+  std::shared_ptr<RecvConnection> connectionFor(const Visitor& visitor) const;
   Result<bool> conclude(Visitor& visitor);
   void dropStranger(Visitors::iterator visitor, const std::string& why);
   void dismiss(Visitors::iterator visitor);
+  void dismissUnexpected();
   void sweep(Time now);
 
   const Host& host_;
@@ -83,8 +95,9 @@ class Acceptor {
   size_t watchedDoors_ = 0;
   Status doorFailure_;
   Time doorFailedAt_{};
-  std::map<Token, Expected> expected_;
-  std::map<Token, std::shared_ptr<SendConnection>> senders_;
+  std::map<Token, Listener> listeners_;
+  std::map<ConnectionKey, Receiver> receivers_;
+  std::map<ConnectionKey, std::shared_ptr<SendConnection>> senders_;
   Farewells farewells_;
   uint8_t nextLead_ = 0;
   Visitors visitors_;  // oldest first

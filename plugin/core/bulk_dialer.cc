@@ -20,7 +20,7 @@ struct BulkLaneBudget {
 
 void warnOfFewerLanes(const Status& cause) {
   static std::atomic_flag warned;
-  if (!warned.test_and_set()) log::warn("going on with fewer bulk lanes: " + cause.message());
+  if (!warned.test_and_set()) log::alert("going on with fewer bulk lanes: " + cause.message());
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ Result<bool> ConnectAttempt::advance() {
   if (stage == Stage::kReady) return true;
   if (stage == Stage::kWaiting && now - callStart_ > kSilenceWorthAWarning &&
       !std::exchange(warnedOfSilence_, true))
-    log::warn(peer() + " took the connection but does not answer; is the peer stopped?");
+    log::alert(peer() + " took the connection but does not answer; is the peer stopped?");
   const bool timedOut =
       stage == Stage::kRinging && now - callStart_ > kRoutePatience * std::min(rounds_ + 1, kMostGrowth);
   if (!timedOut && !Call::isFailure(stage)) return false;
@@ -166,7 +166,7 @@ void ConnectAttempt::tellOfDetours() const {
   const std::lock_guard lock(memory.mutex);
   RouteMemory::Entry& known = memory.working[RouteMemory::keyOf(routes_[0])];
   if (std::exchange(known, {index, Clock::now() + kRouteMemory}).index != index)
-    log::warn("cannot reach " + join(failures_, ", nor ") + "; using " + routes_[index].text());
+    log::alert("cannot reach " + join(failures_, ", nor ") + "; using " + routes_[index].text());
 }
 
 Result<std::shared_ptr<SendConnection>> ConnectAttempt::conclude() {

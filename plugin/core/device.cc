@@ -10,7 +10,7 @@ namespace braid {
 Device Device::fallenBack(const std::string& peer) const {
   static std::atomic_flag warned;
   if (!warned.test_and_set()) {
-    log::warn(
+    log::alert(
         format("using %s with %s, because the two hosts chose different transports (this one %s on %s). "
                "Compare their start-up lines, and NCCL_IB_HCA if a host has ports of two kinds",
                printable(rail(firstFallback).info().fabric).c_str(), peer.c_str(),

@@ -172,7 +172,7 @@ Status Devices::discoverRails(std::span<const Transport> transports) {
     if (!rails.ok() && !named && !onFallback_) {
       const std::string why =
           format("not using transport %s: %s", transport.name, rails.status().message().c_str());
-      isAbsent(rails.status()) ? log::detail(why) : log::warn(why);
+      isAbsent(rails.status()) ? log::detail(why) : log::alert(why);
       continue;
     }
     BRAID_TRY(rails.status().within(format("transport %s", transport.name)));

@@ -1,29 +1,34 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "plugin/core/call.h"
+#include "plugin/core/handshake.h"
 
 namespace braid {
 
 // The last words of the connections closed most recently, for a peer that missed them and calls to ask.
 class Farewells {
  public:
-  void add(const Token& token, Farewell farewell) {
-    if (kept_.size() == kMost) kept_.pop_front();
-    kept_.emplace_back(token, std::move(farewell));
+  void add(const ConnectionKey& key, Farewell farewell) {
+    if (!kept_.emplace(key, std::move(farewell)).second) return;
+    order_.push_back(key);
+    if (order_.size() <= kMost) return;
+    kept_.erase(order_.front());
+    order_.pop_front();
   }
 
-  const Farewell* find(const Token& token) const {
-    const auto found = std::ranges::find(kept_, token, &Entry::first);
+  const Farewell* find(const ConnectionKey& key) const {
+    const auto found = kept_.find(key);
     return found == kept_.end() ? nullptr : &found->second;
   }
 
  private:
-  using Entry = std::pair<Token, Farewell>;
   static constexpr size_t kMost = 4096;
 
-  std::deque<Entry> kept_;
+  std::map<ConnectionKey, Farewell> kept_;
+  std::deque<ConnectionKey> order_;  // oldest first
 };
 
 }  // namespace braid

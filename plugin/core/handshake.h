@@ -13,6 +13,14 @@ namespace braid {
 
 using Token = std::array<uint8_t, 16>;
 
+// Names one end of a connection, by the two tokens that its peer's greetings bring.
+struct ConnectionKey {
+  Token token{};
+  Token caller{};
+
+  auto operator<=>(const ConnectionKey&) const = default;
+};
+
 // The same in every wire version.
 struct Signature {
   std::array<char, 6> magic{'B', 'r', 'a', 'i', 'd', '\x1a'};
@@ -91,6 +99,7 @@ struct Greeting {
   Roster roster;
   std::array<uint8_t, 4> unused{};
 
+  ConnectionKey key() const { return {token, caller}; }
   void setAgreement(const Agreement& own);
   Status checkAgreement(const Agreement& own) const;
   void setText(const std::string& words);

@@ -28,7 +28,7 @@ Result<Ticket> Network::listen(Ticket context, int device, void* handle) {
   auto own = devices_.device(device);
   BRAID_TRY(own.status());
   BRAID_TRY(startBackground());
-  auto made = acceptor_.expect(*own);
+  auto made = acceptor_.listen(*own);
   BRAID_TRY(made.status());
   std::memcpy(handle, &*made, sizeof(Handle));
   const std::lock_guard lock(mutex_);
@@ -47,15 +47,16 @@ Result<SendConnection*> Network::connect(Ticket context, int device, int traffic
 
   auto connection = (*attempt)->poll();
   if (connection.ok() && !*connection) return nullptr;
+  const ConnectionKey key{(*attempt)->caller(), theirs->token};
   if (connection.ok()) {
-    acceptor_.answerFor((*attempt)->caller(), *connection);
-    record(**connection, theirs->token, device);
+    acceptor_.answerFor(key, *connection);
+    record(**connection, (*attempt)->caller(), device);
   }
   const std::lock_guard lock(mutex_);
   attempts_.erase(theirs->attempt);
   BRAID_TRY(connection.status());
   ++unclosed_;
-  connections_.emplace(connection->get(), Open{*connection, (*attempt)->caller()});
+  connections_.emplace(connection->get(), Open{*connection, key});
   return connection->get();
 }
 
@@ -64,28 +65,26 @@ Result<RecvConnection*> Network::accept(Ticket listener) {
   const auto found = listeners_.find(listener);
   if (found == listeners_.end())
     return Status(Blame::kUsage, "accept was called on a listener that is closed");
-  if (found->second.accepted) return nullptr;
   found->second.unpolledSince = Time::max();
   const Token token = found->second.token;
   const int device = found->second.device;
   lock.unlock();
 
-  auto connection = acceptor_.take(token);
-  BRAID_TRY(connection.status());
-  if (!*connection) return nullptr;
-  record(**connection, token, device);
+  auto accepted = acceptor_.take(token);
+  BRAID_TRY(accepted.status());
+  if (!accepted->connection) return nullptr;
+  record(*accepted->connection, accepted->key.caller, device);
   lock.lock();
-  listeners_.at(listener).accepted = true;
   ++unclosed_;
-  connections_.emplace(connection->get(), Open{*connection, token});
-  return connection->get();
+  connections_.emplace(accepted->connection.get(), Open{accepted->connection, accepted->key});
+  return accepted->connection.get();
 }
 
 void Network::closeListener(Ticket listener) {
   std::unique_lock lock(mutex_);
   const auto closed = listeners_.extract(listener);
   lock.unlock();
-  if (closed && !closed.mapped().accepted) acceptor_.forget(closed.mapped().token);
+  if (closed) acceptor_.closeListener(closed.mapped().token);
 }
 
 void Network::close(Connection* connection) {
@@ -102,9 +101,9 @@ void Network::close(Connection* connection) {
 }
 
 // Records are passed around, so they get too little of the token to be of use to a caller.
-void Network::record(Connection& connection, const Token& listeners, int device) {
+void Network::record(Connection& connection, const Token& caller, int device) {
   uint64_t id = 0;
-  std::memcpy(&id, listeners.data(), 6);
+  std::memcpy(&id, caller.data(), 6);
   connection.recordIn(recorder_, id, devices_.properties(device)->name);
 }
 
@@ -114,7 +113,7 @@ void Network::releaseIfEnded(Connection& connection) {
   std::unique_lock lock(mutex_);
   const auto released = connections_.extract(&connection);
   lock.unlock();
-  if (released) acceptor_.forget(released.mapped().token, std::move(farewell));
+  if (released) acceptor_.forget(released.mapped().key, std::move(*farewell));
 }
 
 void Network::reclaim(Ticket context) {
@@ -186,7 +185,7 @@ void Network::warnOfUnpolledListener() {
     return;
   }
   warnedOfListener_ = true;
-  log::warn(
+  log::alert(
       "NCCL has long been waiting for a peer to set up a connection. A rank is late, or the ranks' tuners "
       "differ and chose different algorithms, which NCCL_RUNTIME_CONNECT=0 turns into an error. This rank "
       "has " +

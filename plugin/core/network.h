@@ -25,7 +25,8 @@ class Network {
   // Connects made in a context take its traffic class unless they bring one.
   Ticket openContext(int trafficClass);
 
-  // `handle` is NCCL's 128 bytes. connect and accept give null until the connection is made.
+  // `handle` is NCCL's 128 bytes. connect and accept give null until a connection is made. A listener
+  // takes any number.
   Result<Ticket> listen(Ticket context, int device, void* handle);
   Result<SendConnection*> connect(Ticket context, int device, int trafficClass, void* handle);
   Result<RecvConnection*> accept(Ticket listener);
@@ -40,7 +41,6 @@ class Network {
     Ticket context;
     Token token;
     int device;
-    bool accepted = false;
     Time unpolledSince = Clock::now();  // the largest time once accept has been called
   };
   struct Attempt {
@@ -49,13 +49,13 @@ class Network {
   };
   struct Open {
     std::shared_ptr<Connection> connection;
-    Token token;          // that callers bring
+    ConnectionKey key;
     bool closed = false;  // it is tended until it has ended
   };
 
   Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, const Device& device, int trafficClass,
                                                      Handle& handle);
-  void record(Connection& connection, const Token& listeners, int device);
+  void record(Connection& connection, const Token& caller, int device);
   void releaseIfEnded(Connection& connection);
   Status startBackground();
   void runBackground();

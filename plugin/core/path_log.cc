@@ -24,7 +24,8 @@ struct ToldChanges {
 
 }  // namespace
 
-void warnOfChange(const std::string& change, const std::string& cause, const void* teller) {
+void warnOfChange(const std::string& change, const std::string& cause, const void* teller, const char* file,
+                  int line) {
   auto& told = perProcess<ToldChanges>();
   const Time now = Clock::now();
   std::unique_lock lock(told.mutex);
@@ -35,7 +36,7 @@ void warnOfChange(const std::string& change, const std::string& cause, const voi
   const bool isNews = told.recent.try_emplace(change, ToldChanges::Telling{now, teller}).second;
   lock.unlock();
   const std::string text = cause.empty() ? change : change + ": " + cause;
-  isNews ? log::warn(text) : log::detail(text);
+  isNews ? log::alert(text, file, line) : log::detail(text, file, line);
 }
 
 }  // namespace braid

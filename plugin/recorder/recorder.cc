@@ -89,7 +89,6 @@ void Recorder::runRound() {
   changed_.notify_all();
 }
 
-// A long wait may be innocent, as when one rank saves a checkpoint. So it is no warning.
 void Recorder::recordStalls(Time now) {
   if (!ledger_.anyStalled()) {
     // Without a later record, the stall would look as if it had never ended.
@@ -98,8 +97,12 @@ void Recorder::recordStalls(Time now) {
   }
   if (stallRecorded_ && now - *stallRecorded_ < longStall_) return;
   const std::string path = folder_.write(".stall.json", flightRecord(self_, ledger_, "stall", ""));
-  if (!stallRecorded_ && !path.empty())
-    log::startUp("a request has waited long; wrote " + path + " for `braid report`");
+  if (!stallRecorded_) {
+    const int64_t seconds = std::chrono::duration_cast<std::chrono::seconds>(longStall_).count();
+    log::alert("a request has waited over " + std::to_string(seconds) +
+               " s, so a rank is late or the job has stalled" +
+               (path.empty() ? "" : "; wrote " + path + " for `braid report`"));
+  }
   stallRecorded_ = now;
 }
 

@@ -99,6 +99,45 @@ ISOLATED_TEST("a handle may be unaligned, and a listener may stay open or never 
   EXPECT(warningsSinceStart() == 0);
 }
 
+ISOLATED_TEST("one listener serves connections in turn and at once, which outlive it", "[trap4]") {
+  const Net net;
+  const Listener listener = net.listen();
+  const auto accept = [&] {
+    void* comm = nullptr;
+    await([&] { return (comm = net.tryAccept(listener)) != nullptr; });
+    return comm;
+  };
+  const auto pass = [](Sender& sender, Receiver& receiver, uint32_t seed) {
+    const Piece into = receiver.allocate(kLarge);
+    void* receive = receiver.receive(into);
+    void* send = sender.send(sender.allocate(kLarge).fill(seed));
+    bool sent = false;
+    bool received = false;
+    await([&] {
+      sent = sent || sender.test(send);
+      received = received || receiver.test(receive);
+      return sent && received;
+    });
+    EXPECT(into.holds(seed));
+    sender.close();
+  };
+  for (uint32_t turn = 0; turn < 2; ++turn) {
+    Sender sender(net, net.connect(listener.handle));
+    Receiver receiver(net, accept());
+    pass(sender, receiver, turn);
+  }
+
+  Sender first(net, net.connect(listener.handle));
+  Sender second(net, net.connect(listener.handle));
+  Receiver fromFirst(net, accept());
+  Receiver fromSecond(net, accept());
+  EXPECT(net.tryAccept(listener) == nullptr);
+  EXPECT(net->closeListen(listener.comm) == Result::kSuccess);
+  pass(second, fromSecond, 2);
+  pass(first, fromFirst, 3);
+  EXPECT(warningsSinceStart() == 0);
+}
+
 ISOLATED_TEST("a zeroed, stock, other-version or damaged handle is refused by name", "[trap4][trap17]") {
   const Net net;
   EXPECT(net.connectError({}) == Result::kInvalidUsage);

@@ -166,4 +166,17 @@ ISOLATED_TEST("one communicator's finalize leaves the others alone, and a stale 
   late.sender.close();
 }
 
+ISOLATED_TEST("a context starts with the traffic class, which NCCL's own RDMA back end reads and writes",
+              "") {
+  for (const int trafficClass : {-1, 106}) {
+    const Net net(trafficClass);
+    int& first = *static_cast<int*>(net.context());
+    EXPECT(first == trafficClass);
+    first = 7;
+    Link link(net);
+    link.pass(kSmall);
+    link.sender.close();
+  }
+}
+
 }  // namespace braid::test

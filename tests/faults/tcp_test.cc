@@ -1,5 +1,7 @@
 // The built library through real faults of TCP, in network namespaces.
 #include <csignal>
+#include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "tests/faults/side_by_side.h"
@@ -126,8 +128,30 @@ void waitsForStoppedPeer(int stopped, Meanwhile fault) {
   sleep_for(8s);
   kill(stream.pid(stopped), SIGCONT);
   stream.finish();
-  EXPECT(fault == Meanwhile::kNothing ? !stream.warned(kNear) : stream.warned(kNear, "lost eth0"));
-  EXPECT(!stream.warned(kNear, "unreachable") && !stream.warned(kFar));
+  EXPECT(stream.warned(1 - stopped, "a request has waited over 1 s"));
+  EXPECT(fault == Meanwhile::kNothing ? !stream.warned(kNear, "eth") : stream.warned(kNear, "lost eth0"));
+  EXPECT(!stream.warned(kNear, "unreachable") && !stream.warned(kFar, "eth"));
+}
+
+// `level` is NCCL_DEBUG.
+void tellsOperator(const char* level, bool hidden) {
+  setenv("NCCL_DEBUG", level, 1);
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "3", 1);
+  const SlowTestbed bed;
+  const std::string errors = std::getenv("TMPDIR") + ("/stderr-" + std::to_string(getpid()));
+  EXPECT(std::freopen(errors.c_str(), "a", stderr) != nullptr && setvbuf(stderr, nullptr, _IONBF, 0) == 0);
+  Stream stream(bed);
+  bed.setLink(kNear, 0, false);
+  stream.awaitWarning(kNear, "lost eth0");
+  stream.awaitFlow();
+  kill(stream.pid(kFar), SIGSTOP);
+  stream.awaitWarning(kNear, "a request has waited");
+  kill(stream.pid(kFar), SIGCONT);
+  stream.finish();
+  std::ostringstream said;
+  said << std::ifstream(errors).rdbuf();
+  for (const char* event : {"): lost eth0", "): a request has waited"})
+    EXPECT((said.str().find(event) != std::string::npos) == hidden);
 }
 
 // The caller sends from the near host, and a child receives on the far one.
@@ -286,6 +310,8 @@ TEST_CASE("a connection recovers from real faults, and gives up only on an unrea
   start("a lasting refusal", failsOnLastingRefusal);
   start("a lost last acknowledgement", losesLastAcknowledgement);
   start("a side that only receives", idleSenderIsMissed);
+  start("stderr, where NCCL hides warnings", [] { tellsOperator("VERSION", true); });
+  start("stderr, where NCCL shows warnings", [] { tellsOperator("warn", false); });
   all.check();
 }
 

@@ -33,7 +33,7 @@ struct Heard {
 
 void hearLine(log::Level level, const char*, int, const char* text) {
   const std::lock_guard lock(heard.mutex);
-  if (level == log::Level::kWarning) heard.warnings.emplace_back(text);
+  if (level <= log::Level::kWarning) heard.warnings.emplace_back(text);
   if (level == log::Level::kStartUp) heard.startUp += text;
 }
 

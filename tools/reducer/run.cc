@@ -23,7 +23,7 @@ struct ReducerNetwork : Network {
 template <bool kVerbose>
 void printLine(log::Level level, const char* /*file*/, int /*line*/, const char* text) {
   if (kVerbose || level != log::Level::kDetail)
-    std::fprintf(stderr, "%s%s\n", level == log::Level::kWarning ? "warning: " : "", text);
+    std::fprintf(stderr, "%s%s\n", level <= log::Level::kWarning ? "warning: " : "", text);
 }
 
 // Core opens its own ports on the addresses that the environment chooses.
