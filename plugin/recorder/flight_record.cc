@@ -80,6 +80,7 @@ std::string flightRecord(const Self& self, const Ledger& ledger, const char* kin
                    {"reason", quoted(reason)},
                    {"host", quoted(self.host)},
                    {"pid", std::to_string(self.pid)},
+                   {"id", quoted(self.id)},
                    {"node", quoted(self.node)},
                    {"rank", quoted(self.rank)},
                    {"gpu", quoted(self.gpu)},

@@ -14,8 +14,8 @@
 namespace braid::recorder {
 namespace {
 
-// Of one host. The metrics of a process that has ended would otherwise be scraped for ever.
-constexpr time_t kMetricsLifeSeconds = 3600;
+// A younger file may be of a job that still runs, on any number of hosts with this one's name.
+constexpr time_t kSecondsUntilOld = 3600;
 constexpr size_t kMostRecordsKept = 256;
 
 std::string privateFolder() {
@@ -38,14 +38,23 @@ Status writeNew(const std::string& path, std::string_view text) {
   return error == 0 ? Status() : Status::fromErrno("cannot write " + path, error);
 }
 
+// What follows "PID.ID", or the bare "PID" of earlier releases. Empty for any other name.
+std::string_view endingAfterProcess(std::string_view name) {
+  const size_t dot = name.find_first_not_of("0123456789");
+  if (dot == 0 || dot == std::string_view::npos) return {};
+  name.remove_prefix(dot);
+  const bool hasId = name.starts_with('.') && name.find_first_not_of("0123456789abcdef", 1) == 1 + kIdDigits;
+  return name.substr(hasId ? 1 + kIdDigits : 0);
+}
+
 }  // namespace
 
-Folder::Folder(std::string path, const std::string& host, int pid)
+Folder::Folder(std::string path, const Self& self)
     : chosen_(!path.empty()),
       path_(chosen_ ? std::move(path) : privateFolder()),
-      hostPrefix_("braid-" + host + "-") {
+      hostPrefix_("braid-" + self.host + "-") {
   std::ranges::replace(hostPrefix_, '/', '_');
-  stem_ = path_ + "/" + hostPrefix_ + std::to_string(pid);
+  stem_ = path_ + "/" + hostPrefix_ + std::to_string(self.pid) + "." + self.id;
 }
 
 std::string Folder::write(const char* ending, const std::string& text) {
@@ -83,23 +92,25 @@ Status Folder::prepare() const {
 
 // Only files with exactly the names that a process of this host writes.
 void Folder::removeOldFiles() const {
+  const time_t old = std::time(nullptr) - kSecondsUntilOld;
   std::vector<std::pair<time_t, std::string>> records;
   for (const std::string& name : entriesOf(path_)) {
-    const size_t dot = name.find_first_not_of("0123456789", hostPrefix_.size());
-    if (!name.starts_with(hostPrefix_) || dot == std::string::npos || dot == hostPrefix_.size()) continue;
-    const std::string ending = name.substr(dot);
+    if (!name.starts_with(hostPrefix_)) continue;
+    const std::string_view ending = endingAfterProcess(std::string_view(name).substr(hostPrefix_.size()));
     std::string path = path_ + "/" + name;
     struct stat facts {};
     if (lstat(path.c_str(), &facts) != 0) continue;
     if (ending == ".prom" || ending == ".new") {
-      if (std::time(nullptr) - facts.st_mtime > kMetricsLifeSeconds) unlink(path.c_str());
+      // The metrics of a process that has ended would otherwise be scraped for ever.
+      if (facts.st_mtime < old) unlink(path.c_str());
     } else if (ending == ".routine.json" || ending == ".stall.json" || ending == ".error.json") {
       records.emplace_back(facts.st_mtime, std::move(path));
     }
   }
   std::ranges::sort(records, std::greater());
-  for (size_t index = kMostRecordsKept; index < records.size(); ++index)
-    unlink(records[index].second.c_str());
+  for (size_t index = kMostRecordsKept; index < records.size(); ++index) {
+    if (records[index].first < old) unlink(records[index].second.c_str());
+  }
 }
 
 }  // namespace braid::recorder

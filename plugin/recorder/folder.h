@@ -3,6 +3,7 @@
 #include <string>
 
 #include "plugin/base/status.h"
+#include "plugin/recorder/formats.h"
 
 namespace braid::recorder {
 
@@ -10,7 +11,7 @@ namespace braid::recorder {
 class Folder {
  public:
   // An empty `path` means a private folder among the temporary files.
-  Folder(std::string path, const std::string& host, int pid);
+  Folder(std::string path, const Self& self);
 
   bool wasChosen() const { return chosen_; }
   // Replaces the file with this ending in one step. Gives its path, or nothing.

@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <cinttypes>
 #include <cstdlib>
 
 #include "plugin/base/process.h"
+#include "plugin/base/random.h"
 #include "plugin/base/text.h"
 
 namespace braid::recorder {
@@ -19,10 +21,19 @@ std::string firstSet(std::initializer_list<const char*> names) {
   return {};
 }
 
+std::string newProcessId() {
+  Result<uint64_t> random = randomValue<uint64_t>();
+  const uint64_t number = random.ok() ? *random : std::chrono::system_clock::now().time_since_epoch().count();
+  return format("%0*" PRIx64, kIdDigits, number % (uint64_t{1} << 4 * kIdDigits));
+}
+
 }  // namespace
 
 Self Self::ofThisProcess() {
-  return {hostName(), getpid(), firstSet({"NCCL_HOSTID"}),
+  return {hostName(),
+          getpid(),
+          newProcessId(),
+          firstSet({"NCCL_HOSTID"}),
           firstSet({"RANK", "OMPI_COMM_WORLD_RANK", "HOROVOD_RANK", "PMI_RANK", "SLURM_PROCID"}),
           firstSet({"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "HOROVOD_LOCAL_RANK", "SLURM_LOCALID",
                     "CUDA_VISIBLE_DEVICES"})};

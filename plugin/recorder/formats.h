@@ -6,10 +6,12 @@
 namespace braid::recorder {
 
 inline constexpr int kRecordVersion = 1;
+inline constexpr int kIdDigits = 12;
 
 struct Self {
   std::string host;
   int pid = 0;
+  std::string id;    // random, since containers share host names and pids, and get them again at a restart
   std::string node;  // NCCL_HOSTID
   std::string rank;  // the launcher's
   std::string gpu;

@@ -7,7 +7,8 @@ namespace {
 class Exposition {
  public:
   explicit Exposition(const Self& self)
-      : process_("process=" + quoted(self.host + ":" + std::to_string(self.pid))) {}
+      : process_("process=" + quoted(self.host + ":" + std::to_string(self.pid)) + ",id=" + quoted(self.id)) {
+  }
 
   void begin(const char* name, const char* type, const char* help) {
     name_ = std::string("braid_") + name;

@@ -23,7 +23,7 @@ Recorder::Recorder(const Settings& settings)
     : longStall_(settings.peerTimeout > 0s
                      ? std::clamp<Duration>(Duration(settings.peerTimeout) / 2, 1s, kLongStall)
                      : kLongStall),
-      folder_(settings.metricsFolder, self_.host, self_.pid) {}
+      folder_(settings.metricsFolder, self_) {}
 
 void Recorder::follow(std::shared_ptr<Chart> chart) {
   const std::lock_guard lock(mutex_);

@@ -42,6 +42,17 @@ double figureIn(const std::string& metrics, const std::string& name, const std::
   return -1;
 }
 
+std::string prefixOfThisHost() {
+  std::array<char, 65> host{};
+  gethostname(host.data(), host.size() - 1);
+  return std::string("braid-") + host.data() + "-";
+}
+
+ptrdiff_t recordsIn(const fs::path& folder) {
+  return std::ranges::count(fs::directory_iterator(folder), ".json",
+                            [](const auto& entry) { return entry.path().extension(); });
+}
+
 void expectOneWarningAndTraffic(const std::string& cause) {
   const Net net;
   for (int i = 0; i < 3; ++i) {
@@ -129,14 +140,14 @@ ISOLATED_TEST("a full folder costs one warning, and holds no half-written file",
 
 ISOLATED_TEST("old files of this host go, and nobody else's", "") {
   const ScratchFolder scratch;
-  std::array<char, 65> host{};
-  gethostname(host.data(), host.size() - 1);
-  const std::string own = std::string("braid-") + host.data() + "-";
+  const std::string own = prefixOfThisHost();
   const std::vector<std::string> kept{"braid-elsewhere-1.prom", "node.prom", own + "2-3.prom",
-                                      own + "4.notes"};
+                                      own + "4.notes", own + "5.abc.prom"};
   std::vector<std::string> old = kept;
   old.push_back(own + "1.prom");
-  for (int pid = 1; pid <= 300; ++pid) old.push_back(own + std::to_string(pid) + ".error.json");
+  old.push_back(own + "1.0123456789ab.prom");
+  for (int pid = 1; pid <= 300; ++pid)
+    old.push_back(own + std::to_string(pid) + (pid % 2 == 0 ? "" : ".0123456789ab") + ".error.json");
   for (const std::string& name : old) {
     scratch.write(name, "");
     fs::last_write_time(scratch.path() / name, fs::file_time_type::clock::now() - 2h);
@@ -145,10 +156,21 @@ ISOLATED_TEST("old files of this host go, and nobody else's", "") {
   const Net net;
   Link(net).pass(kSmall);
   await([&] { return !fileEndingIn(scratch.path(), ".routine.json").empty(); });
-  EXPECT(!fs::exists(scratch.path() / (own + "1.prom")));
+  EXPECT(!fs::exists(scratch.path() / (own + "1.prom")) &&
+         !fs::exists(scratch.path() / (own + "1.0123456789ab.prom")));
   for (const std::string& name : kept) EXPECT(fs::exists(scratch.path() / name));
-  EXPECT(std::ranges::count(fs::directory_iterator(scratch.path()), ".json",
-                            [](const auto& entry) { return entry.path().extension(); }) == 257);
+  EXPECT(recordsIn(scratch.path()) == 257);
+}
+
+ISOLATED_TEST("recent records stay, however many processes have this host's name", "") {
+  const ScratchFolder scratch;
+  for (int pid = 1; pid <= 300; ++pid)
+    scratch.write(prefixOfThisHost() + std::to_string(pid) + ".0123456789ab.error.json", "");
+  setenv("NCCL_BRAID_METRICS_DIR", scratch.path().c_str(), 1);
+  const Net net;
+  Link(net).pass(kSmall);
+  await([&] { return !fileEndingIn(scratch.path(), ".routine.json").empty(); });
+  EXPECT(recordsIn(scratch.path()) == 301);
 }
 
 ISOLATED_TEST(

@@ -1,6 +1,9 @@
 // `braid report`, on made-up records and on those of jobs under stock NCCL.
 #include <fmt/core.h>
 
+#include <regex>
+#include <set>
+
 #include "tests/nccl/try_command.h"
 
 namespace braid::test {
@@ -59,6 +62,14 @@ void put(const ScratchFolder& folder, int own, const char* kind, double written,
   folder.write(fmt::format("h{}/{}.json", own, kind), madeUpRecord(own, kind, written, connections, paused));
 }
 
+// As `put`, but every process is pid 1 on the host "pod", and has its number for an id.
+void putNamesake(const ScratchFolder& folder, int own, const char* kind, double written,
+                 const std::vector<MadeUp>& connections) {
+  std::string text =
+      std::regex_replace(madeUpRecord(own, kind, written, connections), std::regex(R"("h\d)"), "\"pod");
+  folder.write(fmt::format("{}.{}.json", own, kind), text.insert(1, fmt::format(R"("id": "{}", )", own)));
+}
+
 constexpr const char* kSend = "the peer to send";
 
 // Waits until `braid report` says these words, as someone watching a job would.
@@ -107,6 +118,33 @@ TEST_CASE("a stall is followed to the process that waits for nobody", "[made-up]
   // The abort that ends the hang is not taken for its cause.
   put(folder, 0, "error", 800, {{2, 0, "failed", "", 10, 1, "aborted"}, {0, 1}});
   CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on h1") && !Mentions("has ended"));
+}
+
+TEST_CASE("processes with one host name and pid are told apart", "[made-up]") {
+  const ScratchFolder folder;
+  putNamesake(folder, 2, "stall", 211, {{1, 2, "stalled", kSend}});
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on pod (pid 1)\n  It left no record"));
+  putNamesake(folder, 2, "stall", 211, {{1, 2, "stalled", kSend}, {2, 0}});
+  putNamesake(folder, 0, "stall", 210, {{2, 0, "stalled", kSend}, {0, 1}});
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on pod (pid 1)\n  It left no record"));
+  putNamesake(folder, 1, "routine", 198, {{0, 1}, {1, 2}});
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on pod (pid 1, id 1)\n  It has written nothing") &&
+                                    Mentions("rank 2 on pod (pid 1, id 2) had waited") && !Mentions("Also"));
+}
+
+TEST_CASE("namesakes without records are given no one rank", "[made-up]") {
+  const ScratchFolder folder;
+  putNamesake(folder, 0, "stall", 210, {{1, 0}, {2, 0, "stalled", kSend}});
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: pod (pid 1)\n  It left no record"));
+}
+
+TEST_CASE("a restarted container is not a namesake of the one before", "[made-up]") {
+  const ScratchFolder folder;
+  putNamesake(folder, 0, "error", 50, {});
+  putNamesake(folder, 1, "routine", 210, {});
+  const CommandResult report = braidReport(folder.path());
+  CHECK_THAT(report.out, Mentions("No culprit") && Mentions("\npod (pid 1) "));
+  CHECK_THAT(report.err, Mentions("0.error.json: it is of an earlier job"));
 }
 
 TEST_CASE("a silent rank goes before ranks that merely ask nothing of the network", "[made-up]") {
@@ -189,6 +227,7 @@ TEST_CASE("what is no record of this job is skipped by name", "[made-up]") {
   folder.write("future.json", R"({"braid_flight_record": 2})");
   folder.write("hollow.json", R"({"braid_flight_record": 1})");
   folder.write("metrics.prom", "braid_info 1");
+  fs::create_symlink("loop.json", folder.path() / "loop.json");
   folder.write("huge.json", "");
   fs::resize_file(folder.path() / "huge.json", 17 << 20);
   folder.write("earlier.json", madeUpRecord(5, "error", 50, {}));
@@ -215,6 +254,28 @@ TEST_CASE("the trace has the waits, events and rates, and replaces no file", "[m
                  Mentions(R"("name":"an event","ph":"i")") && Mentions(R"("sent":5.0)") &&
                  Mentions("from rank 1 on h1 (pid 1) over eth0"));
   CHECK_THAT(braidReport(folder.path(), {"--trace", trace}).err, Mentions("exists; remove it"));
+}
+
+TEST_CASE("ranks that are all pid 1 on one host keep their files and series, also over a restart", "[nccl]") {
+  const ScratchFolder folder;
+  const std::string pod = geteuid() == 0 ? "unshare -pf --kill-child" : "unshare -rpf --kill-child";
+  for (int start = 0; start < 2; ++start) {
+    requireRightOverBraid(
+        runCommand(tryArguments("-b 4K -e 4K -n 2 -w 1", {"--launcher", pod, "--launcher", pod}),
+                   {{"NCCL_BRAID_METRICS_DIR", folder.path()}}, 120s));
+  }
+  std::set<std::string> series;
+  for (const auto& entry : fs::directory_iterator(folder.path())) {
+    if (entry.path().extension() != ".prom") continue;
+    const std::string metrics = contentsOf(entry.path());
+    const size_t start = metrics.find("\nbraid_rejected_strangers_total{");
+    series.insert(metrics.substr(start, metrics.find('}', start) - start));
+  }
+  CHECK(series.size() == 4);
+  const CommandResult report = braidReport(folder.path());
+  CHECK_THAT(report.out, Mentions("\nrank 0 on ") && Mentions("\nrank 1 on ") && Mentions("(pid 1, id ") &&
+                             !Mentions("no record"));
+  CHECK(std::ranges::count(report.err, '\n') == 2);
 }
 
 TEST_CASE("in a ring of 8 under stock NCCL, the stopped rank is named", "[nccl]") {

@@ -35,7 +35,9 @@ std::vector<fs::path> recordFilesIn(const std::vector<std::string>& folders) {
         throw std::runtime_error(
             fmt::format("{} has more than {} files; name one with only records", folder, kMostReportFiles));
       const fs::path ending = entry.path().extension();
-      if (entry.is_regular_file() && ending != ".prom" && ending != ".new") files.push_back(entry.path());
+      std::error_code brokenLink;
+      if (entry.is_regular_file(brokenLink) && ending != ".prom" && ending != ".new")
+        files.push_back(entry.path());
     }
   }
   std::ranges::sort(files);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "tools/report/record.h"
 
@@ -26,7 +27,7 @@ class Job {
   const std::vector<std::string>& filesOfEarlierJobs() const { return earlier_; }
 
  private:
-  void label();
+  void label(const std::set<std::string>& sharedNames);
 
   std::map<std::string, Process> processes_;
   std::vector<std::string> earlier_;

@@ -46,6 +46,7 @@ Record recordOf(const Json& object) {
       .kind = textAt(object, "kind"),
       .reason = textAt(object, "reason"),
       .process = textAt(object, "host") + " (pid " + std::to_string(object.at("pid").get<int>()) + ")",
+      .id = object.contains("id") ? textAt(object, "id") : "",
       .node = textAt(object, "node"),
       .rank = textAt(object, "rank"),
       .gpu = textAt(object, "gpu"),

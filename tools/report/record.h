@@ -45,6 +45,7 @@ struct Record {
   std::string kind;
   std::string reason;
   std::string process;  // as its peers name it
+  std::string id;       // tells namesakes apart; empty in the first release's records
   std::string node;
   std::string rank;
   std::string gpu;
