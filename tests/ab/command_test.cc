@@ -81,6 +81,19 @@ TEST_CASE("an interruption ends the job and reports the whole rounds") {
   CHECK(job.braid({"ab", "out"}).out == result.out);
 }
 
+TEST_CASE("a run that the test calls failed is never compared, whatever its exit status") {
+  const std::string verdict = "# Avg bus bandwidth : 1 FAILED";
+  const Job job(0.8, "if [ $run = 3 ]; then cat b.3; echo '" + verdict + "'; exit 0; fi");
+  const CommandResult result = runCommand(job.line({}));
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err, Mentions("2-b.02.log is of a run that failed: " + verdict));
+
+  const CommandResult saved = job.braid({"ab", "a.1", "out/2-b.02.log"});
+  CHECK(saved.status == 1);
+  CHECK_THAT(saved.err,
+             Mentions("nothing to compare") && Mentions("a failed run in out/2-b.02.log is left out"));
+}
+
 TEST_CASE("a failed or hung run stops the experiment and says why") {
   const Job failing(1, "if [ $run = 5 ]; then echo no such host >&2; exit 3; fi");
   CommandResult result = runCommand(failing.line({}));

@@ -62,6 +62,20 @@ TEST_CASE("fit keeps the best win at each size, and only wins above the noise") 
                                "allreduce,2097153,16777216,ring,simple,2,2,2,-1,-1"});
 }
 
+TEST_CASE("fit makes no rule of runs that failed") {
+  Sweep sweep;
+  sweep.add("ALGO=Tree PROTO=LL", halved);
+  sweep.add("ALGO=Ring PROTO=LL", even);
+  sweep.add("", even);
+  REQUIRE(sweep.rules().size() == 1);
+  for (int run = 0; run < 6; ++run) {
+    const std::string file = fmt::format("logs/{}", run);
+    sweep.write(file, textIn(sweep, file) + "n1: Test NCCL failure common.cu:9 'internal error'\n");
+  }
+  CHECK(sweep.rules().empty());
+  CHECK_THAT(sweep.fit().err, Mentions("a failed run in logs/0 is left out"));
+}
+
 TEST_CASE("fit finds no rule in noise") {
   Sweep sweep;
   for (const char* forced : {"", "ALGO=Ring PROTO=LL", "ALGO=Tree PROTO=LL", "ALGO=Ring PROTO=Simple"})

@@ -20,7 +20,7 @@ instrumented = {
   },
   'readers': {
     'tuner': ['profile', 'rule_index', 'rule_shadows', 'rule_table', 'rules', 'user_text'],
-    'tools/results': ['evidence', 'lines', 'parser', 'row_builder'],
+    'tools/results': ['evidence', 'failures', 'lines', 'parser', 'row_builder'],
   },
   'targets': {'tests/fuzz': fuzz_targets},
 }

@@ -170,6 +170,47 @@ TEST_CASE("damage and wrong results are reported with their line") {
   CHECK(parseLog(kStart + kLastRow + "# Out of bounds values : 2 FAILED\n").tables[0].status() == "wrong");
 }
 
+TEST_CASE("a run that reached its end and yet failed is not ok") {
+  const std::string line = GENERATE(
+      "# Avg bus bandwidth    : 0.03 FAILED", " Avg bus bandwidth    : 0.03 FAILED",
+      "elm: Test NCCL failure common.cu:9 'remote process exited / '",
+      "elm: Test CUDA failure common.cu:9 'x'", "elm: Test timeout (5s) common.cu:9",
+      " .. elm pid 13: Test failure common.cu:9", " .. elm: Test failure common.cu:9",
+      "NCCL failure common.cu:9 'x'", "Cuda failure common.cu:9 'x'", "# Checked over Braid: split: FAILED",
+      "mpirun detected that one or more processes exited with non-zero status, thus causing",
+      "mpirun noticed that process rank 2 with PID 13 on node elm exited on signal 11",
+      "srun: error: elm: task 2: Exited with exit code 7", "srun: error: elm: task 2: Segmentation fault",
+      "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES");
+  const std::string label = GENERATE("", "[1,2]<stdout>:");
+  CAPTURE(line, label);
+  const Log log = parseLog(kClean + kClean + label + line + "\n" + kClean);
+  REQUIRE(log.tables.size() == 3);
+  CHECK(log.tables[0].status() == "ok");
+  CHECK(log.tables[1].status() == "failed");
+  CHECK(log.tables[2].status() == "ok");
+  CHECK_THAT(join(log.warnings, "\n"), Mentions("line 15: the run that starts here failed: "));
+  CHECK_THAT(textOf({&log, 1}), Mentions("3 ranks, FAILED\n"));
+}
+
+TEST_CASE("a failure counts wherever the ranks' output has put it") {
+  const std::string failure = "elm: Test CUDA failure common.cu:9 'x'\n";
+  CHECK(parseLog(failure + kClean).tables.at(0).status() == "failed");
+  CHECK(parseLog(kStart + kLabels + failure + kFirstHalf + kSecondHalf + "\n" + kEnd).tables.at(0).status() ==
+        "failed");
+  CHECK(parseLog(kStart + kLastRow + failure).tables.at(0).status() == "incomplete");
+  CHECK(parseLog(kStart + kLastRow + "elm says# Out of bounds values : 2 FAILED\n").tables.at(0).status() ==
+        "wrong");
+}
+
+TEST_CASE("trouble that a run survived is no failure") {
+  for (const char* line :
+       {"# Avg bus bandwidth    : 0.03 OK", "elm:1:2 [0] a.cc:9 NCCL WARN Cuda failure 1 'invalid argument'",
+        "# error: Cuda failure 1 'invalid argument'", "# error: Cuda failure 'out of memory'"}) {
+    CAPTURE(line);
+    CHECK(parseLog(kClean + line).tables.at(0).status() == "ok");
+  }
+}
+
 TEST_CASE("a log's evidence is kept with its hosts") {
   const Evidence evidence =
       parseLog(kStart + "elm:1:2 [0] NCCL INFO Using network Braid\n" + kLabels +

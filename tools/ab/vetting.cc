@@ -180,10 +180,13 @@ void checkTables(Experiment& experiment, const Log& log) {
     if (table.ranks == 0) experiment.note("some logs list no ranks, so a run of one rank would go unnoticed");
     if (table.nodes == 1) experiment.note("some runs were on one node, where the network carries nothing");
     if (table.status() == "ok") continue;
-    const std::string why = log.firstFailure.empty() ? join(log.warnings, "; ") : log.firstFailure;
+    const std::string why = table.failure.empty() ? join(log.warnings, "; ") : table.failure;
+    const bool failed = table.status() == "failed";
     if (experiment.interleaved())
-      throw std::runtime_error(fmt::format("{} is incomplete: {}", log.file, why));
-    experiment.note(fmt::format("an incomplete run in {} is left out: {}", log.file, why));
+      throw std::runtime_error(
+          fmt::format("{} {}: {}", log.file, failed ? "is of a run that failed" : "is incomplete", why));
+    experiment.note(
+        fmt::format("{} run in {} is left out: {}", failed ? "a failed" : "an incomplete", log.file, why));
   }
 }
 

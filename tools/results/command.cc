@@ -25,7 +25,9 @@ void printResults(const ResultsOptions& options) {
       results::Log log = results::readLog(file);
       if (!log.hasRows()) throw std::runtime_error(log.whyNoRows());
       for (const std::string& warning : log.warnings) fmt::print(stderr, "warning: {}, {}\n", file, warning);
-      if (!log.firstFailure.empty()) fmt::print(stderr, "warning: {}: {}\n", file, log.firstFailure);
+      const auto saysIt = [&](const std::string& warning) { return warning.ends_with(log.firstFailure); };
+      if (!log.firstFailure.empty() && std::ranges::none_of(log.warnings, saysIt))
+        fmt::print(stderr, "warning: {}: {}\n", file, log.firstFailure);
       logs.push_back(std::move(log));
     } catch (const std::runtime_error& error) {
       errors += (errors.empty() ? "" : "\nbraid: ") + std::string(error.what());

@@ -40,8 +40,13 @@ struct Table {
   bool damaged = false;  // A row was lost.
   bool wrong = false;
   bool emulated = false;
+  std::string failure;  // The first line that says that it failed, other than by wrong results.
 
-  std::string_view status() const { return wrong ? "wrong" : ended && !damaged ? "ok" : "incomplete"; }
+  std::string_view status() const {
+    if (wrong) return "wrong";
+    if (!ended || damaged) return "incomplete";
+    return failure.empty() ? "ok" : "failed";
+  }
 };
 
 struct Log {

@@ -3,6 +3,7 @@ results_core = declare_dependency(
     static_library(
       'results_core',
       'evidence.cc',
+      'failures.cc',
       'lines.cc',
       'log.cc',
       'output.cc',

@@ -28,7 +28,9 @@ std::string headingOf(const Log& log, const Table& table) {
     if (!value.empty()) text += fmt::format(", {} {}", fact, value);
   }
   if (table.emulated) text += ", emulated";
-  if (table.status() != "ok") text += table.wrong ? ", WRONG RESULTS" : ", INCOMPLETE";
+  if (table.status() == "wrong") text += ", WRONG RESULTS";
+  if (table.status() == "incomplete") text += ", INCOMPLETE";
+  if (table.status() == "failed") text += ", FAILED";
   return text + "\n";
 }
 

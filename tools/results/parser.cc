@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "plugin/base/text.h"
+#include "tools/results/failures.h"
 #include "tools/results/lines.h"
 #include "tools/results/log.h"
 #include "tools/results/row_builder.h"
@@ -20,6 +21,7 @@ class Parser {
   void read(size_t number, std::string_view line) {
     number_ = number;
     noteFailure(line);
+    table_.wrong |= reportsWrongResults(line);
     line = withoutNcclMessage(line);
     if (line.empty()) return;
     if (const auto builder = RowBuilder::start(line, columns_)) {
@@ -45,15 +47,17 @@ class Parser {
   static constexpr size_t kMostWarnings = 10;
   static constexpr size_t kLongestText = 256;
 
+  // A rank may fail after another has printed the footer, so a failure counts against the table last begun,
+  // or else the first.
   void noteFailure(std::string_view line) {
     // NCCL's warnings come before the test's own verdict, but do not all end a run.
     if (const auto warning = after(line, " NCCL WARN ")) lastWarning_ = warning->substr(0, kLongestText);
-    if (!log_.firstFailure.empty()) return;
-    if (!after(line, "Test NCCL failure") && !after(line, "Test CUDA failure") &&
-        !after(line, "Test timeout"))
-      return;
-    log_.firstFailure = line.substr(0, kLongestText);
-    if (!lastWarning_.empty()) log_.firstFailure += ", after NCCL warned: " + lastWarning_;
+    const bool byTheTest = reportsFailedTest(line);
+    if (!byTheTest && !(table_.ended && reportsFailedRank(line))) return;
+    std::string failure(line.substr(0, kLongestText));
+    if (!lastWarning_.empty()) failure += ", after NCCL warned: " + lastWarning_;
+    if (byTheTest && log_.firstFailure.empty()) log_.firstFailure = failure;
+    if (table_.failure.empty()) table_.failure = std::move(failure);
   }
 
   // Reads "HOST:PID:TID [GPU] NCCL INFO ...", and gives what stood before it.
@@ -96,10 +100,9 @@ class Parser {
     } else if (const auto columns = Columns::ofHeader(comment)) {
       enter(Part::kHeader);
       columns_ = *columns;
-    } else if (const auto verdict = after(comment, "Out of bounds values")) {
+    } else if (after(comment, "Out of bounds values")) {
       enter(Part::kFooter);
       table_.ended = true;
-      table_.wrong |= after(*verdict, "FAILED").has_value();
     } else {
       log_.evidence.read(comment, "");
     }
@@ -149,8 +152,10 @@ class Parser {
     if (!table_.ended) {
       warn(tableLine_, "the run that starts here has no end: it failed, or the log is cut short");
     }
+    if (table_.status() == "failed") warn(tableLine_, "the run that starts here failed: " + table_.failure);
     log_.tables.push_back(std::exchange(table_, {}));
     hostOfRank_.clear();
+    lastWarning_.clear();
     part_.reset();
   }
 
