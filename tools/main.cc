@@ -5,6 +5,7 @@
 
 #include "tools/ab/command.h"
 #include "tools/bench/command.h"
+#include "tools/common/terminal.h"
 #include "tools/doctor/command.h"
 #include "tools/manual/command.h"
 #include "tools/reducer/command.h"
@@ -18,6 +19,9 @@ int main(int argc, char** argv) {
     CLI::App app{"Braid: a network plugin for NCCL", "braid"};
     app.set_version_flag("--version", "braid " BRAID_VERSION);
     app.require_subcommand(0, 1);
+    app.failure_message([](const CLI::App* command, const CLI::Error& error) {
+      return CLI::FailureMessage::simple(command, {error.get_name(), braid::tools::asText(error.what())});
+    });
     braid::tools::addManualCommands(app);
     braid::tools::addTryCommand(app);
     braid::tools::addBenchCommand(app);
@@ -37,7 +41,7 @@ int main(int argc, char** argv) {
     std::fputs(app.help().c_str(), stderr);
     return 2;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "braid: %s\n", error.what());
+    braid::tools::printMessage(std::string("braid: ") + error.what());
     return 1;
   }
 }

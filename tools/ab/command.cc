@@ -11,6 +11,7 @@
 #include "tools/ab/rounds.h"
 #include "tools/ab/sources.h"
 #include "tools/common/own_process.h"
+#include "tools/common/terminal.h"
 #include "tools/common/whole_file.h"
 
 namespace braid::ab {
@@ -64,10 +65,10 @@ void report(Experiment& experiment, const Options& options) {
   if (!options.page.empty()) tools::replaceFile(options.page, pageOf(experiment, comparison));
   tools::printWhole(format(experiment, comparison));
   if (options.csv) {
-    for (const std::string& note : experiment.notes) fmt::print(stderr, "Note: {}\n", note);
+    for (const std::string& note : experiment.notes) tools::printMessage(fmt::format("Note: {}", note));
   }
-  fmt::print(stderr, "{}\n",
-             options.page.empty() ? "--html FILE draws the curves" : "The curves are in " + options.page);
+  tools::printMessage(options.page.empty() ? "--html FILE draws the curves"
+                                           : "The curves are in " + options.page);
 }
 
 void runAndReport(Options options) {
@@ -88,7 +89,7 @@ void runAndReport(Options options) {
   if (const fs::path parent = fs::absolute(options.page).parent_path(); access(parent.c_str(), W_OK) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + options.page);
   }
-  fmt::print(stderr, "The logs go to {}\n", running.folder);
+  tools::printMessage(fmt::format("The logs go to {}", running.folder));
   const tools::Interruption interruption;
   runRounds(experiment, running, interruption);
   if (!experiment.arms.front().logs.empty()) report(experiment, options);

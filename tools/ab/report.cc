@@ -7,6 +7,7 @@
 
 #include "tools/ab/vetting.h"
 #include "tools/common/byte_size.h"
+#include "tools/common/terminal.h"
 #include "tools/results/output.h"
 
 namespace braid::ab {
@@ -76,8 +77,8 @@ std::string findingOf(const Tally& tally) {
 
 std::string tableOf(const Experiment& experiment, const Section& section, const Curve& curve) {
   constexpr const char* kLine = "{:>14}  {:>12}  {:>10}  {:>6}  {:<16}  {}\n";
-  std::string text = fmt::format("\n'{}' over '{}': {}\n", experiment.arms[curve.arm].name,
-                                 experiment.arms[0].name, section.workload.text());
+  std::string text = fmt::format("\n'{}' over '{}': {}\n", tools::asText(experiment.arms[curve.arm].name),
+                                 tools::asText(experiment.arms[0].name), section.workload.text());
   text += fmt::format(kLine, "size", "baseline us", "arm us", "ratio", "interval", "verdict");
   const auto add = [&](const std::string& size, const std::string& before, const std::string& now,
                        const Ratio& ratio) {
@@ -138,17 +139,17 @@ std::string textOf(const Experiment& experiment, const Comparison& comparison) {
   std::string text = methodOf(experiment, comparison) + "\n";
   for (const Arm& arm : experiment.arms) {
     const std::string variables = variablesText(arm.variables), evidence = evidenceText(arm);
-    text += fmt::format("  '{}': {}{}{}\n", arm.name, results::counted(arm.logs.size(), "log"),
-                        variables.empty() ? "" : " with " + variables,
+    text += fmt::format("  '{}': {}{}{}\n", tools::asText(arm.name), results::counted(arm.logs.size(), "log"),
+                        variables.empty() ? "" : " with " + tools::asText(variables),
                         evidence.empty() ? "" : "; they say " + evidence);
   }
   for (const Section& section : comparison.sections) {
     for (const Curve& curve : section.others) text += tableOf(experiment, section, curve);
   }
   text += "\n";
-  for (const std::string& note : experiment.notes) text += "Note: " + note + "\n";
+  for (const std::string& note : experiment.notes) text += "Note: " + tools::asText(note) + "\n";
   for (size_t arm = 1; arm < experiment.arms.size(); ++arm)
-    text += conclusionOf(experiment, comparison, arm) + "\n";
+    text += tools::asText(conclusionOf(experiment, comparison, arm)) + "\n";
   return text;
 }
 

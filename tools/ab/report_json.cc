@@ -54,7 +54,7 @@ std::string jsonOf(const Experiment& experiment, const Comparison& comparison) {
     for (const Curve& curve : section.others)
       all["comparisons"].push_back(curveJson(experiment, section, curve));
   }
-  return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return all.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace braid::ab

@@ -9,6 +9,7 @@
 #include "tools/ab/run_process.h"
 #include "tools/ab/vetting.h"
 #include "tools/common/own_process.h"
+#include "tools/common/terminal.h"
 #include "tools/common/whole_file.h"
 #include "tools/results/lines.h"
 
@@ -79,10 +80,10 @@ class Rounds {
     }
     vet(experiment_, arm, log, options_.unchecked);
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    std::fputs(fmt::format("{}: {:.1f} s\n", run, took.count()).c_str(), stderr);
+    tools::printMessage(fmt::format("{}: {:.1f} s", run, took.count()));
     // Early, so that the user need not wait for a doubtful result.
     while (notesSaid_ < experiment_.notes.size()) {
-      std::fputs(fmt::format("Note: {}\n", experiment_.notes[notesSaid_++]).c_str(), stderr);
+      tools::printMessage(fmt::format("Note: {}", experiment_.notes[notesSaid_++]));
     }
     return true;
   }

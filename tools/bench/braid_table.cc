@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "tools/common/plugin_log.h"
+#include "tools/common/terminal.h"
 
 namespace braid::bench {
 namespace {
@@ -47,7 +48,7 @@ void keepLogLine(nccl::LogLevel level, unsigned long, const char*, int, const ch
 
   const std::lock_guard lock(kept.mutex);
   if (level != nccl::LogLevel::kWarn) return kept.facts.read(text);
-  std::fprintf(stderr, "WARN %s\n", text);
+  tools::printMessage(std::string("WARN ") + text);
   if (kept.warnings.size() < kMostWarnings) kept.warnings.emplace_back(text);
 }
 

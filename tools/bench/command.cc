@@ -11,7 +11,7 @@
 #include "tools/bench/session.h"
 #include "tools/common/locate.h"
 #include "tools/common/own_process.h"
-#include "tools/common/whole_file.h"
+#include "tools/common/terminal.h"
 
 namespace braid::bench {
 namespace {
@@ -119,7 +119,7 @@ void locateLibraries(Options& options) {
   try {
     options.settings.nccl = tools::findNccl(options.settings.nccl);
   } catch (const std::exception& error) {
-    throw std::runtime_error(fmt::format("{}\nTo measure Braid alone, pass --no-stock.", error.what()));
+    throw std::runtime_error(fmt::format("{}\n  To measure Braid alone, pass --no-stock.", error.what()));
   }
 }
 

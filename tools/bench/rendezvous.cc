@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "tools/bench/messages.h"
+#include "tools/common/terminal.h"
 
 namespace braid::bench {
 namespace {
@@ -141,7 +142,7 @@ Endpoint parseEndpoint(std::string_view text) {
 
 Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_view command) {
   const Descriptor listener = listenOn(endpoint);
-  fmt::print(stderr, "Listening on {}\n", addressOf(listener, getsockname));
+  tools::printMessage(fmt::format("Listening on {}", addressOf(listener, getsockname)));
   std::deque<Caller> callers;
   for (const Clock::time_point deadline = after(waitSeconds);;) {
     std::vector<pollfd> sockets{{listener.get(), POLLIN}};
@@ -155,7 +156,8 @@ Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_vi
         ++caller;
         continue;
       }
-      fmt::print(stderr, "Dropped {}, which is not this version of {}\n", caller->address, command);
+      tools::printMessage(
+          fmt::format("Dropped {}, which is not this version of {}", caller->address, command));
       caller = callers.erase(caller);
     }
     if (Descriptor socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {

@@ -88,7 +88,7 @@ std::string formatJson(const Report& report) {
     json["cases"].push_back(jsonOf(plan.cases[i], plan, report.samples[i]));
   }
   json["warnings"] = report.warnings;
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace braid::bench

@@ -7,6 +7,7 @@
 #include "tools/bench/messages.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/rank_process.h"
+#include "tools/common/terminal.h"
 
 namespace braid::bench {
 namespace {
@@ -124,8 +125,8 @@ Report runOnThisHost(const Plan& plan, const HostSettings& settings) {
         if (!std::strstr(error.what(), "message truncated") &&
             !std::strstr(error.what(), "data was corrupted"))
           throw;
-        fmt::print(stderr, "braid: stock NCCL garbled its own stream in {}; repeating the trial\n",
-                   trial.what.name());
+        tools::printMessage(fmt::format("braid: stock NCCL garbled its own stream in {}; repeating the trial",
+                                        trial.what.name()));
       }
     }
     return playBothRanks(trial, settings);

@@ -49,10 +49,4 @@ void replaceFile(const std::string& path, std::string_view contents) {
   throw std::system_error(error, std::generic_category(), "cannot write " + path);
 }
 
-void printWhole(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the output");
-  }
-}
-
 }  // namespace braid::tools

@@ -12,7 +12,4 @@ std::string readWholeFile(const std::string& path, size_t mostBytes);
 // Replaces the file in one step, so that a crash leaves the old or the new.
 void replaceFile(const std::string& path, std::string_view contents);
 
-// To standard output, where a full disk must not pass for success.
-void printWhole(std::string_view text);
-
 }  // namespace braid::tools

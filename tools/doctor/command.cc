@@ -7,7 +7,7 @@
 
 #include "tools/bench/options.h"
 #include "tools/bench/rendezvous.h"
-#include "tools/common/whole_file.h"
+#include "tools/common/terminal.h"
 #include "tools/doctor/examination.h"
 #include "tools/doctor/report.h"
 #include "tools/doctor/two_hosts.h"

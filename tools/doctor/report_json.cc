@@ -27,7 +27,7 @@ std::string formatJson(const Checkup& checkup) {
   json["version"] = kFormatVersion;
   json["errors"] = checkup.count(Severity::kError);
   json["warnings"] = checkup.count(Severity::kWarning);
-  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
 Checkup parseJson(const std::string& text) {

@@ -4,6 +4,7 @@
 
 #include "plugin/base/text.h"
 #include "tools/common/byte_size.h"
+#include "tools/common/terminal.h"
 #include "tools/doctor/report.h"
 
 namespace braid::doctor {
@@ -16,11 +17,7 @@ class Page {
   void line(fmt::format_string<Values...> pattern, Values&&... values) {
     std::string raw = fmt::format(pattern, std::forward<Values>(values)...);
     raw.erase(raw.find_last_not_of(' ') + 1);
-    for (const unsigned char letter : raw) {
-      text_ += letter < ' ' || letter == 0x7f ? fmt::format("\\x{:02x}", letter)
-                                              : std::string(1, static_cast<char>(letter));
-    }
-    text_ += '\n';
+    text_ += tools::asText(raw) + '\n';
   }
   void fact(std::string_view label, const std::string& value) { line("{:<11}{}", label, value); }
   void heading(std::string_view title) {

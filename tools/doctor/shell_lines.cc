@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "plugin/base/text.h"
+#include "tools/common/terminal.h"
 #include "tools/doctor/environment.h"
 #include "tools/doctor/loading.h"
 
@@ -13,8 +14,16 @@ namespace braid::doctor {
 namespace {
 
 std::string shellQuoted(const std::string& text) {
+  // The shell must get every byte, and a terminal only text. $() would drop a line feed.
+  const bool isText = tools::asText(text) == text;
   std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  for (const unsigned char letter : text) {
+    if (!isText && letter != '\n' && (letter < ' ' || letter > '~')) {
+      quoted += fmt::format(R"x('"$(printf '\{:03o}')"')x", letter);
+    } else {
+      quoted += letter == '\'' ? "'\\''" : std::string(1, static_cast<char>(letter));
+    }
+  }
   return quoted + "'";
 }
 

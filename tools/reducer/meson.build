@@ -1,7 +1,7 @@
 reducer = static_library(
   'reducer',
   'follower.cc', 'reception.cc', 'roster.cc', 'run.cc', 'session.cc',
-  include_directories: root,
+  dependencies: tools_common,
   link_with: [collnet, net_socket, net_ib, net_ofi, net_erdma],
 )
 reducer_command = declare_dependency(

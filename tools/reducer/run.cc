@@ -10,6 +10,7 @@
 #include "plugin/base/tcp.h"
 #include "plugin/core/network.h"
 #include "tools/common/own_process.h"
+#include "tools/common/terminal.h"
 #include "tools/reducer/reception.h"
 
 namespace braid::tools::reducer {
@@ -23,7 +24,7 @@ struct ReducerNetwork : Network {
 template <bool kVerbose>
 void printLine(log::Level level, const char* /*file*/, int /*line*/, const char* text) {
   if (kVerbose || level != log::Level::kDetail)
-    std::fprintf(stderr, "%s%s\n", level <= log::Level::kWarning ? "warning: " : "", text);
+    tools::printMessage(std::string(level <= log::Level::kWarning ? "warning: " : "") + text);
 }
 
 // Core opens its own ports on the addresses that the environment chooses.

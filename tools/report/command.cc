@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "plugin/base/text.h"
+#include "tools/common/terminal.h"
 #include "tools/common/whole_file.h"
 #include "tools/report/output.h"
 
@@ -50,7 +51,7 @@ void printReport(const ReportOptions& options) {
   std::vector<report::Record> records;
   std::vector<std::string> skipped;
   const auto skip = [&](const std::string& file, const std::string& why) {
-    fmt::print(stderr, "skipped {}: {}\n", printable(file), why);
+    printMessage(fmt::format("skipped {}: {}", file, why));
     skipped.push_back(file);
   };
   for (const fs::path& file : recordFilesIn(options.folders)) {

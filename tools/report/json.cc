@@ -168,7 +168,7 @@ std::string jsonOf(const Job& job, const std::vector<Finding>& findings,
     for (const Record& record : process.records) files.push_back(record.file);
     all["processes"].push_back({{"process", name}, {"label", process.label}, {"files", files}});
   }
-  return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return all.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 std::string traceOf(const Job& job) {

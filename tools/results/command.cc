@@ -4,7 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "tools/common/whole_file.h"
+#include "tools/common/terminal.h"
 #include "tools/results/output.h"
 
 namespace braid::tools {
@@ -19,18 +19,19 @@ struct ResultsOptions {
 // One bad file does not hide the others' results.
 void printResults(const ResultsOptions& options) {
   std::vector<results::Log> logs;
-  std::string errors;
+  std::vector<std::string> errors;
   for (const std::string& file : options.files) {
     try {
       results::Log log = results::readLog(file);
       if (!log.hasRows()) throw std::runtime_error(log.whyNoRows());
-      for (const std::string& warning : log.warnings) fmt::print(stderr, "warning: {}, {}\n", file, warning);
+      for (const std::string& warning : log.warnings)
+        printMessage(fmt::format("warning: {}, {}", file, warning));
       const auto saysIt = [&](const std::string& warning) { return warning.ends_with(log.firstFailure); };
       if (!log.firstFailure.empty() && std::ranges::none_of(log.warnings, saysIt))
-        fmt::print(stderr, "warning: {}: {}\n", file, log.firstFailure);
+        printMessage(fmt::format("warning: {}: {}", file, log.firstFailure));
       logs.push_back(std::move(log));
     } catch (const std::runtime_error& error) {
-      errors += (errors.empty() ? "" : "\nbraid: ") + std::string(error.what());
+      errors.emplace_back(error.what());
     }
   }
   if (!logs.empty()) {
@@ -38,7 +39,9 @@ void printResults(const ResultsOptions& options) {
                : options.json ? results::jsonOf(logs)
                               : results::textOf(logs));
   }
-  if (!errors.empty()) throw std::runtime_error(errors);
+  if (errors.empty()) return;
+  for (size_t index = 0; index + 1 < errors.size(); ++index) printMessage("braid: " + errors[index]);
+  throw std::runtime_error(errors.back());
 }
 
 }  // namespace

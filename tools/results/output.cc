@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tools/common/byte_size.h"
+#include "tools/common/terminal.h"
 
 namespace braid::results {
 namespace {
@@ -21,7 +22,8 @@ std::string csvCells(const std::optional<Timing>& timing) {
 }
 
 std::string headingOf(const Log& log, const Table& table) {
-  std::string text = log.file + ": " + (table.collective.empty() ? "unnamed collective" : table.collective);
+  std::string text =
+      tools::asText(log.file) + ": " + (table.collective.empty() ? "unnamed collective" : table.collective);
   if (table.ranks > 0) text += ", " + shapeText(table.nodes, table.ranks);
   for (const char* fact : {Evidence::kNetwork, Evidence::kTuner}) {
     const std::string value = log.evidence.textOf(fact);
@@ -37,10 +39,10 @@ std::string headingOf(const Log& log, const Table& table) {
 }  // namespace
 
 std::string csvText(std::string_view text) {
-  const bool looksLikeFormula = text != "-" && text.find_first_of("=+-@\t\r") == 0;
+  const bool looksLikeFormula = text != "-" && text.find_first_of("=+-@") == 0;
   std::string cell = looksLikeFormula ? "'" : "";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell.find_first_of(",;\"\t\r\n") == std::string::npos ? cell : '"' + cell + '"';
+  for (const char letter : tools::asText(text)) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell.find_first_of(",;\"") == std::string::npos ? cell : '"' + cell + '"';
 }
 
 std::string counted(size_t count, std::string_view noun) {

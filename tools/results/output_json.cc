@@ -57,8 +57,7 @@ std::string jsonOf(std::span<const Log> logs) {
     files.push_back(
         {{"file", log.file}, {"facts", facts}, {"warnings", log.warnings}, {"runs", std::move(runs)}});
   }
-  return Json{{"version", 1}, {"logs", std::move(files)}}.dump(2, ' ', false,
-                                                               Json::error_handler_t::replace) +
+  return Json{{"version", 1}, {"logs", std::move(files)}}.dump(2, ' ', true, Json::error_handler_t::replace) +
          "\n";
 }
 

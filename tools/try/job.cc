@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "tools/common/child_process.h"
+#include "tools/common/terminal.h"
 #include "tools/try/environment.h"
 #include "tools/try/rank_log.h"
 
@@ -141,7 +142,7 @@ PluginLog Job::readEvidence(Faults& faults) const {
     plugin.read(log.text);
     for (const std::string& complaint : log.complaints) {
       if (complaint.find("WARN NET/Braid") != std::string::npos && warnings.insert(complaint).second) {
-        fmt::print(stderr, "rank {}: {}\n", rank, complaint);
+        printMessage(fmt::format("rank {}: {}", rank, complaint));
       }
     }
   }
@@ -181,7 +182,7 @@ void Job::fail(const std::string& activity, const Faults& faults) const {
   std::string text = fmt::format("the run over {} failed in {}", displayName(network_), activity);
   for (const auto& [rank, fault] : faults) text += fmt::format("\n  rank {}: {}", rank, fault);
   const std::string& logs = rig_.options.logs;
-  throw std::runtime_error(fmt::format("{}{}\n{}", text, quoteLogs(),
+  throw std::runtime_error(fmt::format("{}{}\n  {}", text, quoteLogs(),
                                        logs.empty() ? "To keep NCCL's whole logs, add --logs DIR."
                                                     : fmt::format("NCCL's whole logs are in {}.", logs)));
 }

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "plugin/base/text.h"
 #include "tools/common/child_process.h"
 #include "tools/try/rank_log.h"
 
@@ -53,7 +54,7 @@ void Reducers::add(const std::vector<std::string>& environment) {
     const std::string text = RankLog::read(log).text;
     if (ended) {
       pids_.pop_back();
-      throw std::runtime_error("a reducer could not start:\n" + text);
+      throw std::runtime_error("a reducer could not start:\n  " + join(split(text, '\n'), "\n  "));
     }
     if (const size_t at = text.find(kAnnouncement); at != std::string::npos && text.ends_with('\n')) {
       const size_t start = at + kAnnouncement.size();

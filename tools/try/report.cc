@@ -5,15 +5,22 @@
 #include <cstdio>
 
 #include "tools/common/byte_size.h"
+#include "tools/common/terminal.h"
 #include "tools/try/kernel/functions.h"
 
 namespace braid::tools::rig {
 namespace {
 
+std::string shownAsText(const std::string& text) { return asText(text); }
+template <class Other>
+const Other& shownAsText(const Other& other) {
+  return other;
+}
+
 // Flushed, since rows come slowly. A closed pipe shows as an interruption.
 template <class... Arguments>
 void printLine(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  std::puts(fmt::format(format, std::forward<Arguments>(arguments)...).c_str());
+  std::puts(fmt::format(fmt::runtime(fmt::string_view(format)), shownAsText(arguments)...).c_str());
   std::fflush(stdout);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/common/terminal.h"
 #include "tools/tuner/value_of.h"
 #include "tuner/profile.h"
 #include "tuner/rule_shadows.h"
@@ -41,7 +42,7 @@ std::string checkRules(const std::string& text, const std::string& path, bool wi
 
 std::string checkTunerFile(const std::string& path, bool withContents) {
   const std::string text = valueOf(tuner::readUserFile(path));
-  return (tuner::looksLikeProfile(text) ? checkProfile : checkRules)(text, path, withContents);
+  return (tuner::looksLikeProfile(text) ? checkProfile : checkRules)(text, asText(path), withContents);
 }
 
 }  // namespace braid::tools

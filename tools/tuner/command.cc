@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "tools/common/command_options.h"
-#include "tools/common/whole_file.h"
+#include "tools/common/terminal.h"
 #include "tools/results/output.h"
 #include "tools/tuner/check.h"
 #include "tools/tuner/explain.h"
@@ -130,9 +130,9 @@ void addFit(CLI::App& tuner) {
     try {
       const Fit fit = fitRules(*sources);
       printWhole(fit.ruleFile);
-      for (const std::string& note : fit.notes) fmt::print(stderr, "Note: {}\n", note);
-      fmt::print(stderr, "{}{}\n", results::counted(fit.rules, "rule"),
-                 fit.rules == 0 ? ": no win was above the noise" : "");
+      for (const std::string& note : fit.notes) printMessage(fmt::format("Note: {}", note));
+      printMessage(fmt::format("{}{}", results::counted(fit.rules, "rule"),
+                               fit.rules == 0 ? ": no win was above the noise" : ""));
     } catch (const std::invalid_argument& error) {
       throw CLI::ValidationError(error.what());
     }
