@@ -39,6 +39,22 @@ TEST_CASE("The doctor follows each release's search for plugins", "[doctor]") {
   }
 }
 
+TEST_CASE("The doctor knows on which releases a net plugin costs GIN", "[doctor]") {
+  Patient patient;
+  patient.useNccl("2.28.09");
+  CHECK_MENTIONS(patient.examine().about("gin-off"), "note: NCCL 2.28.9");
+  patient.useVerbs("ib");
+  CHECK(patient.examine({{"NCCL_NET_PLUGIN", "none"}}).about("gin-off").empty());
+  for (const auto& [release, off] :
+       {std::pair{"2.28.03", false}, {"2.28.07", true}, {"2.29.03", true}, {"2.29.07", false}}) {
+    INFO(release);
+    patient.useNccl(release);
+    CHECK(patient.examine().about("gin-off").starts_with("warning: ") == off);
+  }
+  patient.useNccl("2.28.09");
+  CHECK_MENTIONS(patient.examine({{"NCCL_BRAID_TRANSPORT", "socket"}}).about("gin-off"), "warning");
+}
+
 TEST_CASE("The doctor says why NCCL would not use Braid", "[doctor]") {
   Patient patient;
   CHECK_MENTIONS(patient.examine({{"NCCL_NET_PLUGIN", "none"}}).about("plugin-not-selected"), "PAI");

@@ -88,6 +88,7 @@ Checkup examineThisHost(const Subject& subject) {
   apart("opening the plugins that NCCL would",
         [&](Checkup& mine) { checkLoading(release.code, subject.plugin.empty(), mine); });
   apart("opening the NICs and their libraries", examineNetwork);
+  checkGin(release.code, checkup);
   if (!checkup.plugin.path.empty()) apart("starting " + checkup.plugin.path, examinePlugin);
 
   apart("checking the host's limits", [&](Checkup& mine) {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <link.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "plugin/base/text.h"
@@ -178,6 +179,23 @@ void checkLoading(int release, bool mayAdopt, Checkup& checkup) {
                  std::string("remove one, or ") + kUseEnvLines);
   }
   if (mayAdopt) checkup.plugin.path = net.path;
+}
+
+// These releases take GIN only from the library of the network in use, and their own needs a verbs device.
+void checkGin(int release, Checkup& checkup) {
+  if (!checkup.nccl.net || release < releaseCode(28, 7) || release > releaseCode(29, 3)) return;
+  const bool hasRdma = std::ranges::any_of(checkup.nics, &NicFacts::rdma);
+  checkup.findings.push_back(
+      {hasRdma ? Severity::kWarning : Severity::kNote, "gin-off",
+       fmt::format("NCCL {} turns its GPU-initiated networking (GIN) off when it uses a net plugin such as "
+                   "Braid{}. {}",
+                   checkup.nccl.version,
+                   release >= releaseCode(29)
+                       ? ", and with it symmetric memory and one-sided calls across nodes"
+                       : "",
+                   hasRdma ? "Ordinary collectives do not need it"
+                           : "This host has no RDMA device, so it has no GIN to lose"),
+       "for a job that needs GIN, use NCCL 2.29.7 or later, or unset NCCL_NET and NCCL_NET_PLUGIN"});
 }
 
 }  // namespace braid::doctor

@@ -19,4 +19,7 @@ bool needsTunerNamed(int release);
 // the checkup is of that copy from here on.
 void checkLoading(int release, bool mayAdopt, Checkup& checkup);
 
+// Needs the results of checkLoading, and the NICs.
+void checkGin(int release, Checkup& checkup);
+
 }  // namespace braid::doctor
