@@ -14,3 +14,10 @@ test(
   suite: 'matrix',
   kwargs: installed_tests,
 )
+test(
+  'windows',
+  python,
+  args: ['-m', 'tests.matrix.windows', build_folder],
+  suite: 'matrix',
+  kwargs: installed_tests + {'depends': [braid, plugin, strict_verbs_targets]},
+)

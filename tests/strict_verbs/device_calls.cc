@@ -1,5 +1,6 @@
 // The calls that list, open and describe devices.
 #include <endian.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <string_view>
@@ -125,6 +126,21 @@ int ibv_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gi
   *gid = device.gids[index].gid;
   return 0;
 }
+
+int ibv_query_pkey(ibv_context* context, uint8_t /*port_num*/, int index, __be16* pkey) {
+  const Call call(context);
+  *pkey = index == 0 ? 0xffff : 0;
+  return 0;
+}
+
+// No event ever comes. NCCL waits for one on a thread of its own, and will not start without these calls.
+int ibv_get_async_event(ibv_context* /*context*/, ibv_async_event* /*event*/) {
+  for (;;) pause();
+}
+
+void ibv_ack_async_event(ibv_async_event* /*event*/) { misuse("an event that never came was acknowledged"); }
+
+const char* ibv_event_type_str(ibv_event_type /*event*/) { return "unknown"; }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   const Call call(context);

@@ -1,11 +1,11 @@
 strict_verbs_library = {
   'include_directories': root,
   'dependencies': [threads, dl],
-  # The thread that moves data outlives dlclose.
-  'link_args': '-Wl,-z,nodelete',
   'override_options': ['optimization=1', 'debug=false'],
   'soversion': '1',
 }
+# The thread that moves data outlives dlclose.
+stays_loaded = '-Wl,-z,nodelete'
 strict_ibverbs = shared_library(
   'ibverbs',
   'completion_queue.cc',
@@ -19,12 +19,15 @@ strict_ibverbs = shared_library(
   'requester.cc',
   'responder.cc',
   'sysfs.cc',
+  link_args: [stays_loaded, '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map'],
+  link_depends: 'versions.map',
   kwargs: strict_verbs_library,
 )
 strict_rdmacm = shared_library(
   'rdmacm',
   'connection_calls.cc',
   'connection_manager.cc',
+  link_args: stays_loaded,
   link_with: strict_ibverbs,
   kwargs: strict_verbs_library,
 )

@@ -188,6 +188,10 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return 0;
 }
 
+int ibv_query_qp(ibv_qp* /*qp*/, ibv_qp_attr* /*attr*/, int /*attr_mask*/, ibv_qp_init_attr* /*init_attr*/) {
+  return errno = EOPNOTSUPP;
+}
+
 int ibv_destroy_qp(ibv_qp* qp) {
   const Call call(qp);
   auto* pair = static_cast<QueuePair*>(qp);

@@ -88,14 +88,12 @@ void addWorkOptions(CLI::App& command, Options& options) {
                          {{"ll", {"LL"}}, {"ll128", {"LL128"}}, {"simple", {"Simple"}}},
                          [&](const auto& chosen) { options.protocol = chosen.front(); });
   using enum Lifecycle;
-  addChoices(
-      command, "--check", "Also check the life cycle",
-      withAll<Lifecycle>(
-          {{"bootstrap", {kBootstrap}}, {"split", {kSplit}}, {"abort", {kAbort}}, {"recreate", {kRecreate}}}),
-      [&](const auto& chosen) {
-        options.lifecycle = {chosen.begin(), chosen.end()};
-      })
-      ->allow_extra_args(false);
+  Choices<Lifecycle> checks = withAll<Lifecycle>(
+      {{"bootstrap", {kBootstrap}}, {"split", {kSplit}}, {"abort", {kAbort}}, {"recreate", {kRecreate}}});
+  checks.push_back({"window", {kWindow}});  // Not one of all, since it needs an RDMA device.
+  addChoices(command, "--check", "Also check the life cycle", checks, [&](const auto& chosen) {
+    options.lifecycle = {chosen.begin(), chosen.end()};
+  })->allow_extra_args(false);
 }
 
 void addNumberOptions(CLI::App& command, Options& options) {

@@ -14,6 +14,7 @@ namespace {
 constexpr int kFirstWithBootstrapOverNet = 22300;
 constexpr int kFirstWithPat = 22300;
 constexpr int kFirstWithAlgorithmPerCollective = 22400;
+constexpr int kFirstWithPlayableWindows = 23000;  // 2.29 launches a kernel of its own to make one.
 
 void prepend(std::string& list, const std::string& first, char separator) {
   list = list.empty() ? first : first + separator + list;
@@ -74,6 +75,10 @@ void refuseUnplayable(const Options& options, int ncclVersion) {
     throw std::runtime_error(
         "NCCL bootstraps over a plugin only from 2.23 on; leave bootstrap out of --check");
   }
+  if (options.lifecycle.contains(Lifecycle::kWindow) && ncclVersion < kFirstWithPlayableWindows) {
+    throw std::runtime_error(
+        "braid try registers windows only from NCCL 2.30 on; leave window out of --check");
+  }
 }
 
 std::vector<std::string> rankEnvironment(const Options& options, const Workspace& workspace, int ncclVersion,
@@ -88,6 +93,9 @@ std::vector<std::string> rankEnvironment(const Options& options, const Workspace
   variables.try_emplace("NCCL_RAS_ENABLE", "0");
   variables.try_emplace("NCCL_SET_THREAD_NAME", "1");
   if (options.lifecycle.contains(Lifecycle::kBootstrap)) variables["NCCL_OOB_NET_ENABLE"] = "1";
+  // NCCL would set a whole GPU's worth of addresses aside for each rank of the node.
+  if (options.lifecycle.contains(Lifecycle::kWindow))
+    variables["NCCL_WIN_STRIDE"] = std::to_string(size_t{4} << 30);
   if (options.instance) variables["NCCL_BRAID_INSTANCE"] = options.instanceName;
   chooseLogging(variables);
   if (!options.asIs || network != Network::kBraid) chooseNetwork(variables, workspace, network);

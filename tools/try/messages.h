@@ -48,6 +48,8 @@ struct Order {
     kCheck,
     kGetStuck,  // All but the last rank enter the collective, and leave it unfinished.
     kAbort,
+    kOpenWindow,
+    kCloseWindow,
   };
   Kind kind;
   Operation operation;

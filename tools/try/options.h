@@ -17,7 +17,7 @@ inline constexpr int kMostRanks = 32;
 inline constexpr size_t kMostBytes = size_t{1} << 30;
 
 enum class Network { kBraid, kStock };
-enum class Lifecycle { kBootstrap, kSplit, kAbort, kRecreate };
+enum class Lifecycle { kBootstrap, kSplit, kAbort, kRecreate, kWindow };
 
 struct Options {
   int nodes = 2;

@@ -52,6 +52,8 @@ const char* describe(Lifecycle step) {
       return "abort inside a collective";
     case Lifecycle::kRecreate:
       return "new communicator after the last was destroyed";
+    case Lifecycle::kWindow:
+      return "registered window";
   }
   return "";
 }

@@ -60,6 +60,11 @@ uint64_t Trial::exercise(Lifecycle step) {
       destroyCommunicator();
       createCommunicator();
       break;
+    case Lifecycle::kWindow:
+      job_.tell({.kind = kOpenWindow}, "the registration of a window");
+      wrong += runChecked(probe).wrong;
+      job_.tell({.kind = kCloseWindow}, "the deregistration of a window");
+      break;
   }
   return wrong + runChecked(probe).wrong;
 }

@@ -122,6 +122,8 @@ CudaCalls memoryCalls() {
       {"cudaHostUnregister", standIn(succeed)},
       {"cudaHostGetDevicePointer", standIn([](void** out, void* host) { return answer(out, host); })},
       {"cudaMemPoolCreate", standIn([](void** pool) { return answer(pool, &currentDevice()); })},
+      {"cudaMallocFromPoolAsync", standIn(allocateOnDevice)},
+      {"cudaFreeAsync", standIn(freeOnDevice)},
       {"cudaMemPoolSetAttribute", standIn(succeed)},
       {"cudaMemPoolDestroy", standIn(succeed)},
       {"cudaPointerGetAttributes", standIn(getPointerAttributes)},

@@ -116,9 +116,11 @@ CudaResult launch(const LaunchConfig* config, void* /*function*/, void** /*param
 CudaCalls streamCalls(const Program& program) {
   theProgram = &program;
   void* const notCapturing = standIn([](Stream*, int* status) { return answer(status, 0); });
+  void* const createStream =
+      standIn([](Stream** stream) { return answer(stream, &currentDevice().newStream()); });
   CudaCalls calls{
-      {"cudaStreamCreateWithFlags",
-       standIn([](Stream** stream) { return answer(stream, &currentDevice().newStream()); })},
+      {"cudaStreamCreate", createStream},
+      {"cudaStreamCreateWithFlags", createStream},
       {"cudaStreamDestroy", standIn(succeed)},
       {"cudaStreamGetId", standIn([](Stream* stream, Stream** id) { return answer(id, &resolve(stream)); })},
       {"cudaStreamQuery", standIn([](Stream* stream) { return query(resolve(stream).end()); })},

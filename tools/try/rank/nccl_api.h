@@ -53,6 +53,10 @@ class NcclApi {
   Call<Comm*, int*> commGetAsyncError{this, "ncclCommGetAsyncError"};
   Call<Comm*, void*, size_t, void**> commRegister{this, "ncclCommRegister"};
   Call<Comm*, void*> commDeregister{this, "ncclCommDeregister"};
+  Call<void**, size_t> memAlloc{this, "ncclMemAlloc"};
+  Call<void*> memFree{this, "ncclMemFree"};
+  Call<Comm*, void*, size_t, void**, int> commWindowRegister{this, "ncclCommWindowRegister"};
+  Call<Comm*, void*> commWindowDeregister{this, "ncclCommWindowDeregister"};
   Call<> groupStart{this, "ncclGroupStart"};
   Call<> groupEnd{this, "ncclGroupEnd"};
   // The integers are the type, then the reduction, root or peer.

@@ -56,6 +56,10 @@ class Rank {
         return getStuck(order.operation);
       case kAbort:
         return abort();
+      case kOpenWindow:
+        return openWindow();
+      case kCloseWindow:
+        return closeWindow();
     }
   }
 
@@ -123,12 +127,33 @@ class Rank {
     device_.takePlayed();
   }
 
+  // Across nodes, this starts NCCL's own RDMA back end beside the plugin. No collective uses the window's
+  // memory, for which NCCL would choose kernels that are not played.
+  void openWindow() {
+    constexpr size_t kBytes = 1 << 20;
+    constexpr int kSymmetric = 1;
+    nccl_.memAlloc(&windowMemory_, kBytes);
+    nccl_.commWindowRegister(top().comm, windowMemory_, kBytes, &window_, kSymmetric);
+    if (window_ == nullptr) {
+      throw std::runtime_error(
+          "NCCL made no window; across nodes it needs its own GIN, and so an RDMA device that reaches GPU "
+          "memory");
+    }
+  }
+
+  void closeWindow() {
+    nccl_.commWindowDeregister(top().comm, window_);
+    nccl_.memFree(windowMemory_);
+  }
+
   const NcclApi& nccl_;
   const Setup& setup_;
   Device& device_;
   Stream& stream_;
   Workload workload_;
   std::vector<Communicator> communicators_;
+  void* windowMemory_ = nullptr;
+  void* window_ = nullptr;
 };
 
 void serve(int socket, const NcclApi& nccl, const Setup& setup) {
