@@ -199,7 +199,8 @@ ISOLATED_TEST(
     return has(textEndingIn(folder, ".stall.json"),
                R"("state": "stalled", "waiting_for": "the peer to send")");
   });
-  EXPECT(!logged("WARN") && fs::status(folder).permissions() == fs::perms::owner_all);
+  await([] { return logged("a request has waited over 5 s"); });
+  EXPECT(timesLogged("WARN") == 1 && fs::status(folder).permissions() == fs::perms::owner_all);
   peer.tell();
   receiver.finish(request);
 
