@@ -20,7 +20,7 @@ exec "$@"
 """
 REGISTERED = ("registered window: OK", "ncclRmaProxyConnectOnce", "# PASSED")
 # A name, options, variables, and what the output and the first rank's log must say.
-CASES = (
+CASES: tuple[tuple[str, list[str], dict[str, str], tuple[str, ...]], ...] = (
     ("over verbs", ["--nics", "mlx5_0"], {"NCCL_BRAID_TRANSPORT": "ib"}, REGISTERED),
     ("over TCP, with two GPUs a node", ["--gpus", "2"], {}, REGISTERED),
     ("with no RDMA device", [], {"STRICT_VERBS_DEVICE": "none"}, ("NCCL made no window",)),
