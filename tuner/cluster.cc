@@ -66,6 +66,10 @@ Cluster::Cluster(const Profile& profile, int nodeCount, int rankCount)
   if (messageUs == 0) messageUs = rdma ? kRdmaMessageUs : kTcpMessageUs;
   if (gpuLinkRate == 0) gpuLinkRate = (nvlink ? kNvlinkGbps : kPcieGbps) * kRatePerGbps;
   searchRings(*this);
+  // The node's other GPUs run communicators like this one at the same time, as with tensor parallelism.
+  nicRate *= std::min(
+      1.0, static_cast<double>(profile.nics) * ranksPerNode / std::max(profile.gpus, ranksPerNode) / nics);
+  flowRate = std::min(flowRate, nicRate);
 }
 
 }  // namespace braid::tuner

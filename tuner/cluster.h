@@ -29,8 +29,8 @@ struct Cluster {
   bool rdma;
   bool gpuDirect;  // presumed of RoCE and InfiniBand
 
-  int nics;  // those that this communicator's GPUs use, and share
-  double nicRate;
+  int nics;         // those that this communicator's GPUs use, and share
+  double nicRate;   // this communicator's share of one
   double flowRate;  // of one connection
   double gpuLinkRate;
   double latencyUs;

@@ -16,8 +16,17 @@ constexpr double kWorthChangingAtGpuPace = 0.85;
 constexpr double kTie = 1.001;
 // One channel is trusted to fill a link of up to 16 Gb/s.
 constexpr double kSurelyFilledRate = 2000;
+// LL doubles the bytes, and its GPU polls flags across PCIe, at a cost that has not been measured.
+constexpr uint64_t kMaxBytesTurnedToLl = 512 << 10;
 // NCCL keeps a collective's channels in 8 signed bits, and has no more than this.
 constexpr int kChannelCeiling = 64;
+
+constexpr EntrySet everyAlgorithmWith(Protocol protocol) {
+  EntrySet entries = 0;
+  for (int algorithm = 0; algorithm < kAlgorithms; ++algorithm)
+    entries |= 1U << entryOf(static_cast<Algorithm>(algorithm), protocol);
+  return entries;
+}
 
 constexpr bool sums(Collective collective) {
   return collective != Collective::kBroadcast && collective != Collective::kAllGather;
@@ -91,7 +100,7 @@ Policy::Policy(const Steering& steering, int nodes, int ranks, Powers powers)
       rules_(steering.rules, nodes, ranks) {
   if (nodes < 2) {
     whyNoCluster_ = Reason::kOneNode;
-  } else if (steering.profile && ranks >= nodes) {
+  } else if (powers.usesProfile && steering.profile && ranks >= nodes) {
     cluster_.emplace(*steering.profile, nodes, ranks).setsChunks = powers.chunks;
     cluster_->collNet = steering.collNet;
     cluster_->reducers = steering.reducers;
@@ -148,8 +157,14 @@ Decision Policy::pin(Collective collective, EntrySet allowed) const {
 Decision Policy::consultModel(const Call& call, const Choice& stock, EntrySet allowed) const {
   const Cluster& cluster = *cluster_;
   const EntrySet priced = pricedEntries(cluster, call.collective);
-  if (!contains(priced, stock)) return {Reason::kNotPriced};
-  const Candidate theirs{stock, estimate(cluster, call, stock)};
+  // Between nodes NVLS goes through CollNet, which NCCL takes for a switch.
+  const Choice pricedAs = cluster.collNet && stock.algorithm == Algorithm::kNvls
+                              ? Choice{Algorithm::kCollNetDirect, Protocol::kSimple}
+                              : stock;
+  if (!contains(priced, pricedAs)) return {Reason::kNotPriced};
+  const Candidate theirs{stock, estimate(cluster, call, pricedAs)};
+  if (call.bytes > kMaxBytesTurnedToLl && (stock.protocol != Protocol::kLl || !powers_.seesTable))
+    allowed &= ~everyAlgorithmWith(Protocol::kLl);
 
   Finalists finalists;
   for (EntrySet left = allowed & priced; left != 0; left &= left - 1) {

@@ -36,7 +36,8 @@ struct Powers {
   // From 2.29 on, NCCL asks about grouped broadcasts as an all-gather, and crashes on more channels than it
   // has.
   bool cutsAllGatherChannels = false;
-  bool seesTable = true;  // or else the table is a guess, and NCCL may not take its cheapest entry
+  bool seesTable = true;    // or else the table is a guess, and NCCL may not take its cheapest entry
+  bool usesProfile = true;  // not if the ranks may have different ones
 };
 
 // The decisions of one communicator. They depend on nothing but the arguments, so every rank's are the same.

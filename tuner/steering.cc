@@ -70,7 +70,43 @@ Status addProfile(const std::string& instance, const std::string& sysfs, Steerin
   }
   auto profile = findProfile(instance);
   if (profile.ok()) steering.profile = std::move(*profile);
+  steering.profileIsNamed = profile.ok();
   return profile.status().within("NCCL_BRAID_INSTANCE");
+}
+
+bool isCarriedBy(NicKind nic, const std::string& transport) {
+  if (transport == "socket") return nic == NicKind::kTcp;
+  return transport == "erdma" ? nic == NicKind::kErdma : nic == NicKind::kRoce || nic == NicKind::kInfiniband;
+}
+
+// A built-in profile describes the type's best network, which this host may not be using.
+void dropProfileOfOtherNetwork(const std::string& instance, const std::string& transport,
+                               Steering& steering) {
+  if (!steering.profile || transport.empty() || isCarriedBy(steering.profile->nic, transport)) return;
+  const bool isBuiltIn = steering.profile->name.ends_with(lowerCase(instance)) &&
+                         std::ranges::count(builtInProfiles(), *steering.profile) != 0;
+  if (!isBuiltIn) return;
+  (steering.profileIsNamed ? steering.warnings : steering.notes)
+      .push_back(
+          format("the tuner does not use profile %s, which describes %s, on transport %s. `braid bench "
+                 "--write-profile` measures one that fits",
+                 steering.profile->name.c_str(), nameOf(steering.profile->nic).c_str(), transport.c_str()));
+  steering.profile.reset();
+  steering.profileIsNamed = false;
+}
+
+// On these NCCL's own model is near the truth, and Braid's has not been tried.
+void observeFastFabric(Steering& steering) {
+  if (!steering.profile || !isCarriedBy(steering.profile->nic, "ib")) return;
+  steering.notes.emplace_back(
+      "on RoCE and InfiniBand the tuner's model chooses only with NCCL_BRAID_TUNER=model");
+  if (steering.rules.empty()) {
+    steering.arm = Arm::kObserve;
+    steering.observesByDefault = true;
+  } else {
+    steering.profile.reset();
+    steering.profileIsNamed = false;
+  }
 }
 
 Status addRules(const std::string& path, Steering& steering) {
@@ -92,6 +128,13 @@ uint64_t Steering::digest() const {
   return std::max<uint64_t>(fnv1a(text), 1);
 }
 
+uint64_t Steering::settingsDigest(bool withNamedProfile) const {
+  Steering settings = *this;
+  if (observesByDefault) settings.arm = Arm::kModel;
+  if (observesByDefault || !withNamedProfile || !profileIsNamed) settings.profile.reset();
+  return settings.digest();
+}
+
 std::string Steering::summary() const {
   std::string text = format("tuner %s, profile %s, digest %016" PRIx64, armName(arm),
                             profile ? profile->name.c_str() : "none", digest());
@@ -101,11 +144,13 @@ std::string Steering::summary() const {
   return text + collNetText(*this) + (steers(*this) ? overrides : "");
 }
 
-Result<Steering> loadSteering(const Environment& environment, const std::string& sysfs) {
+Result<Steering> loadSteering(const Environment& environment, const std::string& sysfs,
+                              const std::string& transport) {
   auto settings = parseSettings(tunerVariables(environment));
   BRAID_TRY(settings.status());
   Steering steering;
-  if (settings->tuner != "model") steering.arm = settings->tuner == "off" ? Arm::kOff : Arm::kObserve;
+  if (settings->tuner == "off") steering.arm = Arm::kOff;
+  if (settings->tuner == "observe") steering.arm = Arm::kObserve;
   steering.deterministic = settings->deterministic;
   steering.userRestricts = settings->choicesRestricted;
   steering.overrides = overridesIn(environment);
@@ -118,6 +163,8 @@ Result<Steering> loadSteering(const Environment& environment, const std::string&
   }
   BRAID_TRY(profile);
   if (!settings->tunerFile.empty()) BRAID_TRY(addRules(settings->tunerFile, steering));
+  dropProfileOfOtherNetwork(settings->instance, transport, steering);
+  if (settings->tuner.empty()) observeFastFabric(steering);
   return steering;
 }
 

@@ -33,12 +33,12 @@ double stockRate(const Cluster& cluster, const Call& call, const Choice& choice,
   return rate / 2 * (cluster.ranksPerNode == 1 ? 0.85 : 1) * treeCorrection(call.bytes, choice.protocol);
 }
 
-double stockUs(const Cluster& cluster, const Call& call, const Choice& choice, double latencyUs) {
+double stockUs(const Cluster& cluster, const Call& call, const Choice& choice) {
   const bool simple = choice.protocol == Protocol::kSimple;
   const bool rooted = hasRoot(call.collective);
   const int passes = call.collective == Collective::kAllReduce ? 2 : 1;
   const double steps = rooted ? cluster.ranks : passes * (cluster.ranks - 1);
-  const double hopUs = proxyHopUs(cluster, choice) + latencyUs * (simple ? 2 : 1);
+  const double hopUs = proxyHopUs(cluster, choice);
   const double localUs = localHopUs(cluster, choice);
   double us = launchUs(choice);
   if (choice.algorithm == Algorithm::kTree) {
@@ -64,7 +64,7 @@ bool likelyHasLl128(const Profile& profile) {
          (profile.nic == NicKind::kRoce || profile.nic == NicKind::kInfiniband);
 }
 
-CostTable stockTable(const Cluster& cluster, const Call& call, double latencyUs, bool ll128) {
+CostTable stockTable(const Cluster& cluster, const Call& call, bool ll128) {
   CostTable table;
   table.fill(kExcluded);
   for (const Algorithm algorithm : {Algorithm::kTree, Algorithm::kRing, Algorithm::kPat}) {
@@ -73,7 +73,7 @@ CostTable stockTable(const Cluster& cluster, const Call& call, double latencyUs,
     for (const Protocol protocol : {Protocol::kLl, Protocol::kLl128, Protocol::kSimple}) {
       if (!implements(algorithm, protocol) || (protocol == Protocol::kLl128 && !ll128)) continue;
       const Choice choice{algorithm, protocol};
-      table[entryOf(choice)] = static_cast<float>(stockUs(cluster, call, choice, latencyUs));
+      table[entryOf(choice)] = static_cast<float>(stockUs(cluster, call, choice));
     }
   }
   return table;

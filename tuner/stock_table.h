@@ -10,7 +10,7 @@ namespace braid::tuner {
 // NCCL allows LL128 only with NVLink and a NIC on the GPU's PCIe switch, as RoCE and InfiniBand hosts have.
 bool likelyHasLl128(const Profile& profile);
 
-// `latencyUs` is what the network plugin reports. For two nodes or more.
-CostTable stockTable(const Cluster& cluster, const Call& call, double latencyUs, bool ll128);
+// For two nodes or more.
+CostTable stockTable(const Cluster& cluster, const Call& call, bool ll128);
 
 }  // namespace braid::tuner

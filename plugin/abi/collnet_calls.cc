@@ -73,9 +73,9 @@ nccl::Result devices(int* count) {
 }
 
 // NCCL never finalizes a table that has no devices.
-nccl::Result openContext(void** context) {
+nccl::Result openContext(void** context, uint64_t commId) {
   *context = nullptr;
-  return enabled() ? abi::openContext(context, -1) : nccl::Result::kSuccess;
+  return enabled() ? abi::openContext(context, commId, -1) : nccl::Result::kSuccess;
 }
 
 nccl::Result listen(void* context, int device, void* handle, void** listenComm) {
@@ -97,6 +97,8 @@ nccl::Result connect(void** handles, int members, int rank, void* listenComm, vo
                                    ticketOf(listenComm)};
     for (int member = 0; member < members; ++member)
       std::memcpy(invitation.addresses[member].data(), handles[member], nccl::kHandleBytes);
+    // A job whose first collective runs here has no other connections for its tuners' quorum to follow.
+    if (members > 1) network().introduce(invitation.listener, handles[(rank + 1) % members]);
     auto membership = collnet::join(network(), invitation);
     if (membership.ok()) *collComm = new Group(std::move(*membership));
     return logged(membership.status().within(format("CollNet cannot start on node %d of %d", rank, members)));

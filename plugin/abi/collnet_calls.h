@@ -6,7 +6,7 @@
 namespace braid::abi::coll {
 
 nccl::Result devices(int* count);
-nccl::Result openContext(void** context);
+nccl::Result openContext(void** context, uint64_t commId);
 
 nccl::Result listen(void* context, int device, void* handle, void** listenComm);
 nccl::Result connect(void** handles, int members, int rank, void* listenComm, void** collComm);

@@ -23,9 +23,9 @@ nccl::PartV9 firstOf(const nccl::Part<Size>* parts, int count) {
 // Overloads: the type of each table's slot picks one.
 struct Adapt {
   static nccl::Result init(nccl::Logger logger) { return abi::init(logger); }
-  static nccl::Result init(void** context, uint64_t, nccl::Logger logger) {
+  static nccl::Result init(void** context, uint64_t commId, nccl::Logger logger) {
     const nccl::Result result = abi::init(logger);
-    return result == nccl::Result::kSuccess ? coll::openContext(context) : result;
+    return result == nccl::Result::kSuccess ? coll::openContext(context, commId) : result;
   }
 
   static nccl::Result listen(int device, void* handle, void** comm) {

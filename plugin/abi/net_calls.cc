@@ -2,6 +2,7 @@
 
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/device_list.h"
+#include "plugin/abi/loaded_tuner.h"
 #include "plugin/abi/net_context.h"
 #include "plugin/abi/transports.h"
 #include "plugin/abi/tuning.h"
@@ -15,7 +16,19 @@ constexpr int kMostComms = 65536;
 constexpr size_t kReportedMessageLimit = size_t{1} << 30;
 
 struct ProcessNetwork : Network {
-  ProcessNetwork() : Network(kTransports, agreement()) {}
+  ProcessNetwork() : Network(kTransports), quorums(termsOn(devices())) {
+    netInUse().quorums = &quorums;
+    setTuning(agreement(),
+              [this](Fd& socket, const Greeting& greeting) { return quorums.answer(socket, greeting); });
+  }
+
+  static quorum::Terms termsOn(const Devices& devices) {
+    netInUse().transport = devices.transportName();
+    const tuner::Steering& steering = tuning().steering;
+    return {steering.digest(), steering.summary(), tcp::Options::from(devices.host().settings)};
+  }
+
+  quorum::Quorums quorums;
 };
 
 [[gnu::cold, gnu::noinline]] Status usedAfterFork() {
@@ -44,16 +57,27 @@ nccl::Result init(nccl::Logger logger) {
   });
 }
 
-nccl::Result openContext(void** context, int trafficClass) {
+nccl::Result init(void** context, uint64_t commId, int trafficClass, nccl::Logger logger) {
+  netInUse().hasCommIds = true;
+  const nccl::Result result = init(logger);
+  return result == nccl::Result::kSuccess ? openContext(context, commId, trafficClass) : result;
+}
+
+nccl::Result openContext(void** context, uint64_t commId, int trafficClass) {
   return guarded([&] {
-    *context = perProcess<NetContexts>().add({trafficClass, network().openContext(trafficClass)});
+    quorum::Quorums& quorums = perProcess<ProcessNetwork>().quorums;
+    const quorum::CommunicatorId id = quorums.open(commId);
+    const Ticket ticket = network().openContext(
+        trafficClass, [&quorums, id](const Route& route) { quorums.addPeer(id, route); });
+    *context = perProcess<NetContexts>().add({trafficClass, ticket, id});
     return Status();
   });
 }
 
 nccl::Result closeContext(void* context) {
   return guarded([&] {
-    if (context != nullptr) network().reclaim(NetContext::ticketOf(context));
+    if (network().reclaim(NetContext::ticketOf(context)))
+      perProcess<ProcessNetwork>().quorums.release(static_cast<NetContext*>(context)->communicator);
     return Status();
   });
 }
@@ -63,6 +87,8 @@ nccl::Result devices(int* count) { return netDevices.count(count); }
 nccl::Result properties(int device, nccl::PropertiesV12* out) {
   DeviceList::noteQuery();
   return guarded([&] {
+    // Unlike a failed init, this fails the communicator, also on one node.
+    BRAID_TRY(logged(checkTunerToBeLoaded()));
     auto found = network().devices().properties(device);
     BRAID_TRY(logged(found.status()));
     *out = {.name = found->name,
@@ -74,7 +100,7 @@ nccl::Result properties(int device, nccl::PropertiesV12* out) {
             .forceFlush = 0,
             .speed = found->nics * reportedSpeedMbps(found->speedMbps / found->nics),
             .port = found->port,
-            .latency = reportedLatencyUs(),
+            .latency = 0,  // NCCL does not reconcile it between ranks
             .maxComms = kMostComms,
             .maxRecvs = kMostBuffersInReceive,
             .netDeviceType = nccl::kNetDeviceHost,
@@ -178,6 +204,7 @@ nccl::Result irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, v
   return guarded([&] {
     auto& connection = static_cast<RecvConnection&>(*asConnection(recvComm));
     BRAID_TRY(checkOwn(connection));
+    if constexpr (std::is_same_v<Size, int>) BRAID_TRY(checkTunerWasLoaded());
     std::array<RecvBuffer, kMostBuffersInReceive> buffers;
     if (n < 1 || n > static_cast<int>(buffers.size())) {
       return logged({Blame::kUsage, format("a receive of %d buffers; the limit is %zu", n, buffers.size())});

@@ -14,7 +14,8 @@ namespace braid::abi {
 Network& network();
 
 nccl::Result init(nccl::Logger logger);
-nccl::Result openContext(void** context, int trafficClass);
+nccl::Result init(void** context, uint64_t commId, int trafficClass, nccl::Logger logger);
+nccl::Result openContext(void** context, uint64_t commId, int trafficClass);
 nccl::Result closeContext(void* context);
 
 nccl::Result devices(int* count);

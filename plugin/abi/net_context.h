@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "plugin/core/network.h"
+#include "plugin/quorum/quorum.h"
 
 namespace braid::abi {
 
@@ -12,6 +13,7 @@ namespace braid::abi {
 struct NetContext {
   int trafficClassForNccl;
   Ticket ticket;
+  quorum::CommunicatorId communicator;
 
   // Tables before v11 have no context.
   static Ticket ticketOf(const void* context) {

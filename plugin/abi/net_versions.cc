@@ -22,9 +22,8 @@ int trafficClassOf(const CommConfig* config) { return config == nullptr ? -1 : c
 struct Adapt {
   static Result init(Logger logger) { return abi::init(logger); }
   static Result init(Logger logger, ProfilerCallback) { return abi::init(logger); }
-  static Result init(void** context, uint64_t, CommConfig* config, Logger logger, ProfilerCallback) {
-    const Result result = abi::init(logger);
-    return result == Result::kSuccess ? openContext(context, trafficClassOf(config)) : result;
+  static Result init(void** context, uint64_t commId, CommConfig* config, Logger logger, ProfilerCallback) {
+    return abi::init(context, commId, trafficClassOf(config), logger);
   }
 
   static Result listen(int device, void* handle, void** comm) {

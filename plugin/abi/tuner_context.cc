@@ -6,6 +6,9 @@
 #include <cstdio>
 
 #include "plugin/abi/boundary.h"
+#include "plugin/abi/loaded_tuner.h"
+#include "plugin/abi/tuning.h"
+#include "plugin/base/random.h"
 #include "plugin/base/text.h"
 #include "plugin/recorder/tallies.h"
 #include "tuner/stock_table.h"
@@ -23,6 +26,45 @@ tuner::Powers blindPowers(const tuner::Steering& steering) {
   for (const Algorithm algorithm : {Algorithm::kTree, Algorithm::kRing})
     safe |= 1U << entryOf(algorithm, Protocol::kLl) | 1U << entryOf(algorithm, Protocol::kSimple);
   return {.entries = steering.userRestricts ? 0 : safe, .channels = false, .seesTable = false};
+}
+
+// Without a quorum nothing shows that all ranks detected the same profile. One that the user named is
+// trusted where handshakes compare it, and beside another network plugin.
+bool mayUseProfile(const tuner::Steering& steering, bool hasQuorum, int nodes) {
+  if (hasQuorum || nodes < 2 || steering.appliedProfile() == nullptr) return true;
+  const bool hasCommIds = netInUse().hasCommIds;
+  if (steering.profileIsNamed && !hasCommIds) return true;
+  if (static std::atomic_flag told; !told.test_and_set()) {
+    log::alert("the tuner's model leaves every choice to NCCL, because " +
+               (hasCommIds
+                    ? "this communicator has no network of its own (NCCL_COMM_SPLIT_SHARE_RESOURCES)"
+                    : "only Braid's network under NCCL 2.28 or later can check that all hosts are alike. If "
+                      "they are, set NCCL_BRAID_INSTANCE=" +
+                          steering.profile->name));
+  }
+  return false;
+}
+
+tuner::Powers powersOf(const tuner::Steering& steering, int version, bool usesProfile) {
+  tuner::Powers powers = version < 3
+                             ? blindPowers(steering)
+                             : tuner::Powers{.chunks = version >= 6, .cutsAllGatherChannels = version < 5};
+  powers.usesProfile = usesProfile;
+  return powers;
+}
+
+std::optional<quorum::Voter> voterFor(const tuner::Steering& steering, int nodes, int ranks,
+                                      std::optional<uint64_t> commId) {
+  quorum::Quorums* quorums = netInUse().quorums;
+  const bool steers =
+      steering.arm == tuner::Arm::kModel && (!steering.rules.empty() || (steering.profile && nodes > 1));
+  if (!steers || !commId || quorums == nullptr) return std::nullopt;
+  auto id = randomValue<uint64_t>();
+  if (!id.ok()) throw std::runtime_error(id.status().message());
+  const auto communicator = quorums->join(*commId);
+  if (!communicator) return std::nullopt;
+  return std::make_optional<quorum::Voter>(
+      *quorums, quorum::Quorums::Rank{*communicator, *id, static_cast<size_t>(ranks), ranks > nodes});
 }
 
 constexpr size_t kPairs = size_t{tuner::kAlgorithms} * tuner::kProtocols;
@@ -44,27 +86,41 @@ void tally(tuner::Collective collective, const tuner::Choice& choice, bool ours)
 
 }  // namespace
 
-TunerContext::TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version)
+TunerContext::TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version,
+                           std::optional<uint64_t> commId)
     : steering_(steering),
+      voter_(voterFor(steering, nodes, ranks, commId)),
       policy_(steering, nodes, ranks,
-              version < 3 ? blindPowers(steering)
-                          : tuner::Powers{.chunks = version >= 6, .cutsAllGatherChannels = version < 5}) {}
+              powersOf(steering, version, mayUseProfile(steering, voter_.has_value(), nodes))) {
+  noteTunerLoaded();
+}
 
-void TunerContext::chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels) {
+// NCCL connects at the first collective, so that one is its own: no handshake has compared the ranks yet.
+Status TunerContext::chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels) {
+  auto steers =
+      voter_ ? voter_->steersNext(call.bytes * tuner::kCollectives + static_cast<uint64_t>(call.collective))
+             : braid::Result<bool>(std::exchange(called_, true));
+  BRAID_TRY(steers.status());
+  steers_ = *steers;
   tuner::CostTable table;
   table.fill(tuner::kExcluded);
   std::ranges::copy(costs.first(std::min(costs.size(), table.size())), table.begin());
-  const auto choice = choose(call, table);
-  if (!choice) return;
+  const auto choice = choose(call, table, steers_);
+  if (!choice) return {};
   costs[entryOf(*choice)] = 0;
   if (choice->channels != 0 && channels != nullptr) *channels = choice->channels;
+  return {};
+}
+
+size_t TunerContext::chunkFor(tuner::Collective collective, size_t channelBytes, const tuner::Choice& choice,
+                              size_t stockChunk) const {
+  return steers_ ? policy_.chunkFor(collective, channelBytes, choice, stockChunk) : stockChunk;
 }
 
 void TunerContext::chooseBlind(const tuner::Call& call, bool offloads, int* algorithm, int* protocol) {
   tuner::CostTable table;
   if (const tuner::Cluster* cluster = policy_.cluster()) {
-    const double latencyUs = steering_.appliedProfile() != nullptr ? cluster->latencyUs : 0;
-    table = stockTable(*cluster, call, latencyUs, steering_.profile && likelyHasLl128(*steering_.profile));
+    table = stockTable(*cluster, call, steering_.profile && likelyHasLl128(*steering_.profile));
   } else {
     for (int entry = 0; entry < std::ssize(table); ++entry)
       table[entry] = implements(tuner::choiceAt(entry).algorithm, call.collective) ? 1 : tuner::kExcluded;
@@ -74,16 +130,19 @@ void TunerContext::chooseBlind(const tuner::Call& call, bool offloads, int* algo
     const auto cheapest = tuner::cheapestOf(table).value_or(tuner::Choice{});
     table[entryOf(Algorithm::kNvlsTree, Protocol::kSimple)] = table[entryOf(cheapest)] / 2;
   }
-  if (const auto choice = choose(call, table)) {
+  // These releases have connected by now.
+  if (const auto choice = choose(call, table, true)) {
     *algorithm = static_cast<int>(choice->algorithm);
     *protocol = static_cast<int>(choice->protocol);
   }
 }
 
-std::optional<tuner::Choice> TunerContext::choose(const tuner::Call& call, const tuner::CostTable& table) {
+std::optional<tuner::Choice> TunerContext::choose(const tuner::Call& call, const tuner::CostTable& table,
+                                                  bool steers) {
   const tuner::Decision decision = policy_.decide(call, table);
   if (steering_.arm == tuner::Arm::kObserve) logOnce(call, table, decision);
-  const auto choice = policy_.applies(decision) ? decision.choice : std::nullopt;
+  const bool mayChoose = steers || decision.reason == tuner::Reason::kDeterministic;
+  const auto choice = mayChoose && policy_.applies(decision) ? decision.choice : std::nullopt;
   if (const auto made = choice ? choice : tuner::cheapestOf(table))
     tally(call.collective, *made, choice.has_value());
   return choice;

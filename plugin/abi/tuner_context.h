@@ -4,27 +4,33 @@
 #include <atomic>
 #include <span>
 
+#include "plugin/quorum/voter.h"
 #include "tuner/policy.h"
 
 namespace braid::abi {
 
-// Its calls allocate nothing, and change NCCL's arguments only to make a choice.
+// Its calls change NCCL's arguments only to make a choice, and allocate nothing once the ranks have agreed.
 class TunerContext {
  public:
-  TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version);
+  // Versions before 5 have no `commId`.
+  TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version,
+               std::optional<uint64_t> commId);
 
-  void chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels);
+  Status chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels);
   // Versions 1 and 2 are shown no cost table. `offloads` is whether NCCL has CollNet or NVLS for the call.
   void chooseBlind(const tuner::Call& call, bool offloads, int* algorithm, int* protocol);
-
-  const tuner::Policy& policy() const { return policy_; }
+  size_t chunkFor(tuner::Collective collective, size_t channelBytes, const tuner::Choice& choice,
+                  size_t stockChunk) const;
 
  private:
-  std::optional<tuner::Choice> choose(const tuner::Call& call, const tuner::CostTable& table);
+  std::optional<tuner::Choice> choose(const tuner::Call& call, const tuner::CostTable& table, bool steers);
   void logOnce(const tuner::Call& call, const tuner::CostTable& table, const tuner::Decision& decision);
 
   const tuner::Steering& steering_;
+  std::optional<quorum::Voter> voter_;
   const tuner::Policy policy_;
+  bool called_ = false;
+  bool steers_ = false;  // as of the last call with a table
   // For each collective, a bit for each power of two whose decision has been logged.
   std::array<std::atomic<uint64_t>, tuner::kCollectives> logged_{};
 };

@@ -1,4 +1,4 @@
-// The exported tuner tables. An error from getCollInfo would fail the collective, so it gives none.
+// The exported tuner tables. An error from getCollInfo fails the collective.
 #include <algorithm>
 #include <climits>
 
@@ -20,15 +20,20 @@ std::optional<tuner::Call> callOf(int function, size_t bytes, int pipeOps) {
   return tuner::Call{static_cast<tuner::Collective>(function), bytes, std::max(pipeOps, 1)};
 }
 
-template <int kVersion>
-nccl::Result openTuner(size_t ranks, size_t nodes, nccl::Logger logger, void** context) {
+nccl::Result openTuner(int version, std::optional<uint64_t> commId, size_t ranks, size_t nodes,
+                       nccl::Logger logger, void** context) {
   *context = nullptr;
   useLogger(logger);
   return guarded([&] {
     BRAID_TRY(logged(tuning().status));
-    *context = new TunerContext(tuning().steering, asCount(nodes), asCount(ranks), kVersion);
+    *context = new TunerContext(tuning().steering, asCount(nodes), asCount(ranks), version, commId);
     return Status();
   });
+}
+
+template <int kVersion>
+nccl::Result openTunerV2(size_t ranks, size_t nodes, nccl::Logger logger, void** context) {
+  return openTuner(kVersion, std::nullopt, ranks, nodes, logger, context);
 }
 
 nccl::Result closeTuner(void* context) {
@@ -36,21 +41,20 @@ nccl::Result closeTuner(void* context) {
   return kDone;
 }
 
-// The constants stay as they are: they could only reshape NCCL's own table, which has the latency already.
+// The constants stay as they are: NCCL's own table must be the same on ranks that do not steer.
 template <int kVersion>
-nccl::Result openTunerV5(void** context, uint64_t, size_t ranks, size_t nodes, nccl::Logger logger,
+nccl::Result openTunerV5(void** context, uint64_t commId, size_t ranks, size_t nodes, nccl::Logger logger,
                          nccl::NvlDomainInfo*, nccl::TunerConstants*) {
-  return openTuner<kVersion>(ranks, nodes, logger, context);
+  return openTuner(kVersion, commId, ranks, nodes, logger, context);
 }
 
 nccl::Result collInfoV4(void* context, int function, size_t bytes, int pipeOps, float* costs, int algorithms,
                         int protocols, int, int* channels) {
   const auto call = callOf(function, bytes, pipeOps);
-  if (context != nullptr && call && algorithms > 0 && protocols == tuner::kProtocols) {
-    const std::span table(costs, static_cast<size_t>(algorithms) * protocols);
-    static_cast<TunerContext*>(context)->chooseInTable(*call, table, channels);
-  }
-  return kDone;
+  if (context == nullptr || !call || algorithms <= 0 || protocols != tuner::kProtocols) return kDone;
+  const std::span table(costs, static_cast<size_t>(algorithms) * protocols);
+  return guarded(
+      [&] { return logged(static_cast<TunerContext*>(context)->chooseInTable(*call, table, channels)); });
 }
 
 nccl::Result chunkSizeV6(void* context, int function, size_t bytes, int algorithm, int protocol, int channels,
@@ -61,8 +65,8 @@ nccl::Result chunkSizeV6(void* context, int function, size_t bytes, int algorith
   if (context == nullptr || !call || !known) return kDone;
   const tuner::Choice choice{static_cast<tuner::Algorithm>(algorithm),
                              static_cast<tuner::Protocol>(protocol)};
-  const tuner::Policy& policy = static_cast<TunerContext*>(context)->policy();
-  *chunkBytes = policy.chunkFor(call->collective, bytes / std::max(channels, 1), choice, *chunkBytes);
+  *chunkBytes = static_cast<TunerContext*>(context)->chunkFor(call->collective, bytes / std::max(channels, 1),
+                                                              choice, *chunkBytes);
   return kDone;
 }
 
@@ -96,10 +100,11 @@ nccl::Result openTunerV1(size_t ranks, size_t nodes, nccl::Logger logger) {
     SharedTuner& shared = perProcess<SharedTuner>();
     const std::lock_guard lock(shared.mutex);
     if (shared.users == 0) {
-      shared.context = std::make_unique<TunerContext>(steering, asCount(nodes), asCount(ranks), 1);
+      shared.context =
+          std::make_unique<TunerContext>(steering, asCount(nodes), asCount(ranks), 1, std::nullopt);
       shared.shape = {ranks, nodes};
     } else if (shared.shape != std::pair(ranks, nodes) && steering.arm == tuner::Arm::kModel &&
-               (steering.profile || !steering.rules.empty())) {
+               (steering.profileIsNamed || !steering.rules.empty())) {
       return logged({Blame::kUsage,
                      "NCCL 2.19 and 2.20 cannot tune communicators of different sizes in one process; use "
                      "NCCL 2.21 or later, or unset NCCL_TUNER_PLUGIN"});
@@ -129,12 +134,12 @@ nccl::Result closeTunerV1() {
 extern "C" {
 [[gnu::visibility("default")]] constinit nccl::TunerV1 ncclTunerPlugin_v1{{"Braid", openTunerV1, collInfoV1},
                                                                           closeTunerV1};
-[[gnu::visibility("default")]] constinit nccl::TunerV2 ncclTunerPlugin_v2{{"Braid", openTuner<2>, collInfoV2},
-                                                                          closeTuner};
-[[gnu::visibility("default")]] constinit nccl::TunerV3 ncclTunerPlugin_v3{{"Braid", openTuner<3>, collInfoV3},
-                                                                          closeTuner};
-[[gnu::visibility("default")]] constinit nccl::TunerV4 ncclTunerPlugin_v4{{"Braid", openTuner<4>, collInfoV4},
-                                                                          closeTuner};
+[[gnu::visibility("default")]] constinit nccl::TunerV2 ncclTunerPlugin_v2{
+    {"Braid", openTunerV2<2>, collInfoV2}, closeTuner};
+[[gnu::visibility("default")]] constinit nccl::TunerV3 ncclTunerPlugin_v3{
+    {"Braid", openTunerV2<3>, collInfoV3}, closeTuner};
+[[gnu::visibility("default")]] constinit nccl::TunerV4 ncclTunerPlugin_v4{
+    {"Braid", openTunerV2<4>, collInfoV4}, closeTuner};
 [[gnu::visibility("default")]] constinit nccl::TunerV5 ncclTunerPlugin_v5{
     {"Braid", openTunerV5<5>, collInfoV4}, closeTuner};
 [[gnu::visibility("default")]] constinit nccl::TunerV6 ncclTunerPlugin_v6{

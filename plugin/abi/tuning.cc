@@ -7,29 +7,30 @@
 
 namespace braid::abi {
 
+NetInUse& netInUse() { return perProcess<NetInUse>(); }
+
 Tuning::Tuning() {
-  auto loaded = tuner::loadSteering(processEnvironment(), "/sys");
+  auto loaded = tuner::loadSteering(processEnvironment(), "/sys", netInUse().transport);
   if (!loaded.ok()) {
     status = loaded.status();
     return;
   }
   steering = std::move(*loaded);
-  for (const std::string& warning : steering.warnings) log::warn(warning);
+  for (const std::string& warning : steering.warnings) log::alert(warning);
+  for (const std::string& note : steering.notes) log::startUp(note);
   log::startUp(steering.summary());
 }
 
 const Tuning& tuning() { return perProcess<Tuning>(); }
 
-Agreement agreement() { return {tuning().steering.digest(), tuning().steering.summary()}; }
+Agreement agreement() {
+  const tuner::Steering& steering = tuning().steering;
+  return {steering.settingsDigest(!netInUse().hasCommIds), steering.summary()};
+}
 
 int reportedSpeedMbps(int ownMbps) {
   const tuner::Profile* profile = tuning().steering.appliedProfile();
   return profile == nullptr ? ownMbps : static_cast<int>(std::clamp(profile->nicGbps * 1000, 1.0, 1e8));
-}
-
-float reportedLatencyUs() {
-  const tuner::Profile* profile = tuning().steering.appliedProfile();
-  return profile == nullptr ? 0 : static_cast<float>(profile->latencyUs);
 }
 
 }  // namespace braid::abi

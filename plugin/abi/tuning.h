@@ -2,9 +2,18 @@
 #pragma once
 
 #include "plugin/core/agreement.h"
+#include "plugin/quorum/quorums.h"
 #include "tuner/steering.h"
 
 namespace braid::abi {
+
+// NCCL starts the network before the tuner. All is empty beside another network plugin.
+struct NetInUse {
+  std::atomic<bool> hasCommIds = false;  // as from NCCL 2.28 on, which lets the ranks form a quorum
+  std::string transport;
+  quorum::Quorums* quorums = nullptr;
+};
+NetInUse& netInUse();
 
 struct Tuning {
   Tuning();
@@ -20,8 +29,7 @@ const Tuning& tuning();
 // For the handshake.
 Agreement agreement();
 
-// What NCCL is told of one NIC. All ranks must report the same latency, so it is never a measured one.
+// What NCCL is told of one NIC. It reconciles bandwidths between ranks.
 int reportedSpeedMbps(int ownMbps);
-float reportedLatencyUs();
 
 }  // namespace braid::abi

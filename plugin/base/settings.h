@@ -69,7 +69,7 @@ struct Settings {
   std::optional<int> relaxedOrdering;
   std::optional<int> flushDisabled;
 
-  std::string tuner = "model";
+  std::string tuner;
   std::string tunerFile;
   std::string instance;
   bool deterministic = false;

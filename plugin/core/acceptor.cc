@@ -181,6 +181,12 @@ Result<bool> Acceptor::greet(Visitor& visitor) {
   auto whole = visitor.reader.read(visitor.socket);
   if (!whole.ok() || !*whole) return whole;
   const Greeting& greeting = visitor.greeting();
+  if (greeting.verdict == Greeting::Verdict::kQuorum) {
+    epoll_.forget(visitor.socket.get());
+    if (quorumHandler_ && quorumHandler_(visitor.socket, greeting)) return true;
+    (void)answer(visitor.socket, {.verdict = Greeting::Verdict::kUnknownToken});
+    return Status(Blame::kPeer, "it names no communicator of this process");
+  }
   if (const auto reply = answerOutright(greeting)) {
     (void)answer(visitor.socket, *reply);
     if (reply->verdict != Greeting::Verdict::kUnknownToken) return true;

@@ -23,6 +23,11 @@ class Acceptor {
     ConnectionKey key;
   };
 
+  // It may take the socket. False makes the caller a stranger.
+  using QuorumHandler = std::function<bool(Fd& socket, const Greeting& greeting)>;
+  // Before any other call.
+  void setQuorumHandler(QuorumHandler handler) { quorumHandler_ = std::move(handler); }
+
   Result<Handle> listen(const Device& device);
   // The oldest of the listener's connections that are whole, or none. Lanes may join it until forget().
   Result<Accepted> take(const Token& listener);
@@ -89,6 +94,7 @@ class Acceptor {
 
   const Host& host_;
   const Agreement& agreement_;
+  QuorumHandler quorumHandler_;
   Epoll epoll_;
   std::mutex mutex_;
   Doors doors_;

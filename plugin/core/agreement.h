@@ -5,9 +5,9 @@
 
 namespace braid {
 
-// What steers the tuner. Ranks that differ in it would choose differently and hang, so they may not connect.
+// The tuner settings that the user must give all ranks alike. Ranks that differ in them may not connect.
 struct Agreement {
-  uint64_t digest = 0;  // 0 agrees with any other: a process that tunes nothing
+  uint64_t digest = 0;  // 0 agrees with any other: a process that is no rank
   std::string summary;  // for the error; the peer sees the first 248 characters
 };
 

@@ -15,6 +15,8 @@ class ConnectAttempt {
 
   // Null until the connection is made.
   Result<std::shared_ptr<SendConnection>> poll();
+  // The one that worked, once it is made.
+  Route route() const { return path().route; }
 
   // For the background thread: greets in time, and closes sockets that the peer has given up.
   void tend();

@@ -32,6 +32,8 @@ class Devices {
   explicit Devices(std::span<const Transport> transports);
 
   const Host& host() const { return host_; }
+  // Empty if Braid cannot start.
+  std::string transportName() const { return failure_.ok() ? infoOf(0).transportName : ""; }
   int physicalCount() const { return physicalCount_; }
   int count() const;
   Result<DeviceProperties> properties(int device) const;

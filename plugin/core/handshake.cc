@@ -59,7 +59,7 @@ void Greeting::setAgreement(const Agreement& own) {
 Status Greeting::checkAgreement(const Agreement& own) const {
   if (digest == 0 || own.digest == 0 || digest == own.digest) return {};
   return {Blame::kUsage,
-          "the ranks' tuners differ. Give all the same NCCL_BRAID_INSTANCE and tuner settings, or "
+          "the ranks' tuners differ. Give all the same rule file and tuner settings, or "
           "NCCL_BRAID_TUNER=off. The sender has " +
               printable(summary) + "; the receiver has " + own.summary};
 }

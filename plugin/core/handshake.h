@@ -78,6 +78,7 @@ struct Greeting {
     kFailed = 3,     // this lane cannot be opened; a sender may call only to say so
     kEnded = 4,      // the connection is over
     kComplaint = 5,  // a receiver calls to ask for new lanes
+    kQuorum = 6,     // the socket is for the tuners, and no lane
   };
 
   Signature signature;

@@ -19,9 +19,35 @@ Ticket newTicket() {
 
 }  // namespace
 
-Ticket Network::openContext(int trafficClass) {
+void Network::setTuning(Agreement agreement, Acceptor::QuorumHandler handler) {
+  agreement_ = std::move(agreement);
+  acceptor_.setQuorumHandler(std::move(handler));
+}
+
+Ticket Network::openContext(int trafficClass, PeerObserver observer) {
   const std::lock_guard lock(mutex_);
-  return trafficClasses_.emplace(newTicket(), trafficClass).first->first;
+  return contexts_.emplace(newTicket(), Context{trafficClass, std::move(observer)}).first->first;
+}
+
+void Network::introduce(Ticket listener, const void* handle) {
+  std::unique_lock lock(mutex_);
+  const auto found = listeners_.find(listener);
+  if (found == listeners_.end()) return;
+  const Listener own = found->second;
+  lock.unlock();
+  auto device = devices_.device(own.device);
+  auto theirs = Handle::read(handle);
+  if (!device.ok() || !theirs.ok()) return;  // the connect reports it
+  const auto routes = planRoutes(devices_.host(), device->rail().info().interface, theirs->doors);
+  if (!routes.empty()) notePeer(own.context, routes[0]);
+}
+
+void Network::notePeer(Ticket context, const Route& route) {
+  std::unique_lock lock(mutex_);
+  const auto found = contexts_.find(context);
+  const PeerObserver observer = found == contexts_.end() ? nullptr : found->second.observer;
+  lock.unlock();
+  if (observer) observer(route);
 }
 
 Result<Ticket> Network::listen(Ticket context, int device, void* handle) {
@@ -51,6 +77,7 @@ Result<SendConnection*> Network::connect(Ticket context, int device, int traffic
   if (connection.ok()) {
     acceptor_.answerFor(key, *connection);
     record(**connection, (*attempt)->caller(), device);
+    notePeer(context, (*attempt)->route());
   }
   const std::lock_guard lock(mutex_);
   attempts_.erase(theirs->attempt);
@@ -116,11 +143,11 @@ void Network::releaseIfEnded(Connection& connection) {
   if (released) acceptor_.forget(released.mapped().key, std::move(*farewell));
 }
 
-void Network::reclaim(Ticket context) {
+bool Network::reclaim(Ticket context) {
   std::vector<Ticket> listeners;
   {
     const std::lock_guard lock(mutex_);
-    trafficClasses_.erase(context);
+    if (contexts_.erase(context) == 0) return false;
     for (const auto& [ticket, listener] : listeners_) {
       if (listener.context == context) listeners.push_back(ticket);
     }
@@ -130,6 +157,7 @@ void Network::reclaim(Ticket context) {
     });
   }
   for (const Ticket listener : listeners) closeListener(listener);
+  return true;
 }
 
 // Notes a new attempt in the handle, which NCCL brings back with each retry.
@@ -145,8 +173,8 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
       fallsBack
           ? device.fallenBack(handle.doors[0].address.text() + ", which chose " + printable(handle.fabric))
           : device.ledBy(handle.lead);
-  if (const auto found = trafficClasses_.find(context); trafficClass < 0 && found != trafficClasses_.end()) {
-    trafficClass = found->second;
+  if (const auto found = contexts_.find(context); trafficClass < 0 && found != contexts_.end()) {
+    trafficClass = found->second.trafficClass;
   }
   auto caller = randomValue<Token>();
   BRAID_TRY(caller.status());
@@ -186,10 +214,8 @@ void Network::warnOfUnpolledListener() {
   }
   warnedOfListener_ = true;
   log::alert(
-      "NCCL has long been waiting for a peer to set up a connection. A rank is late, or the ranks' tuners "
-      "differ and chose different algorithms, which NCCL_RUNTIME_CONNECT=0 turns into an error. This rank "
-      "has " +
-      agreement_.summary);
+      "NCCL has long been waiting for a peer to set up a connection. A rank is late, or the ranks differ in "
+      "NCCL_ALGO, NCCL_PROTO or NCCL_BRAID_DETERMINISTIC");
 }
 
 void Network::runBackground() {

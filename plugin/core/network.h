@@ -17,13 +17,20 @@ using Ticket = uint64_t;
 // Its calls are safe from any thread.
 class Network {
  public:
-  explicit Network(std::span<const Transport> transports, Agreement agreement = {})
-      : agreement_(std::move(agreement)), devices_(transports), acceptor_(devices_.host(), agreement_) {}
+  explicit Network(std::span<const Transport> transports)
+      : devices_(transports), acceptor_(devices_.host(), agreement_) {}
 
   Devices& devices() { return devices_; }
 
+  // For a process that is a rank, before any other call.
+  void setTuning(Agreement agreement, Acceptor::QuorumHandler handler);
+
+  // Hears of a way to each peer that a context connects to.
+  using PeerObserver = std::function<void(const Route& route)>;
   // Connects made in a context take its traffic class unless they bring one.
-  Ticket openContext(int trafficClass);
+  Ticket openContext(int trafficClass, PeerObserver observer = {});
+  // Tells the observer of the listener's context of a peer that is connected to in another context.
+  void introduce(Ticket listener, const void* handle);
 
   // `handle` is NCCL's 128 bytes. connect and accept give null until a connection is made. A listener
   // takes any number.
@@ -33,10 +40,14 @@ class Network {
 
   void closeListener(Ticket listener);
   void close(Connection* connection);
-  // Closes the listeners and unfinished connects that NCCL left behind.
-  void reclaim(Ticket context);
+  // Closes the listeners and unfinished connects that NCCL left behind. False if it was reclaimed before.
+  bool reclaim(Ticket context);
 
  private:
+  struct Context {
+    int trafficClass;
+    PeerObserver observer;
+  };
   struct Listener {
     Ticket context;
     Token token;
@@ -55,13 +66,14 @@ class Network {
 
   Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, const Device& device, int trafficClass,
                                                      Handle& handle);
+  void notePeer(Ticket context, const Route& route);
   void record(Connection& connection, const Token& caller, int device);
   void releaseIfEnded(Connection& connection);
   Status startBackground();
   void runBackground();
   void warnOfUnpolledListener();
 
-  const Agreement agreement_;
+  Agreement agreement_;
   Devices devices_;
   Acceptor acceptor_;
   recorder::Recorder recorder_{devices_.host().settings};
@@ -70,7 +82,7 @@ class Network {
   bool warnedOfListener_ = false;
   size_t unclosed_ = 0;
   Time nextTick_{};  // only the background thread's
-  std::map<Ticket, int> trafficClasses_;
+  std::map<Ticket, Context> contexts_;
   std::map<Ticket, Listener> listeners_;
   std::map<Ticket, Attempt> attempts_;
   std::map<Connection*, Open> connections_;

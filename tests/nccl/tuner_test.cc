@@ -11,9 +11,10 @@ constexpr const char* kOnce = " -n 1 -w 0 --no-in-place";
 using Words = std::vector<std::string>;
 
 // For each size, what ran, such as "Tree/LL x2".
-Words choicesUnder(const std::string& options, const Environment& environment) {
+Words choicesUnder(const std::string& options, const Environment& environment, Words paths = {}) {
   const ScratchFolder folder;
-  const CommandResult result = braidTry(options + kOnce, environment, {"--csv", folder.path() / "run.csv"});
+  paths.insert(paths.end(), {"--csv", folder.path() / "run.csv"});
+  const CommandResult result = braidTry(options + kOnce, environment, paths);
   INFO(result.out << result.err);
   REQUIRE(result.status == 0);
   const bool stock = options.find("--net stock") != std::string::npos;
@@ -30,6 +31,24 @@ Words choicesUnder(const std::string& options, const Environment& environment) {
 }
 
 std::string pairOf(const std::string& choice) { return choice.substr(0, choice.find(' ')); }
+
+// A launcher for each node, which gives it these variables.
+Words nodesWith(const Words& variables) {
+  Words arguments;
+  for (const std::string& own : variables) arguments.insert(arguments.end(), {"--launcher", "env " + own});
+  return arguments;
+}
+
+// In each rank's log.
+std::vector<size_t> timesSaid(const std::filesystem::path& logs, const std::string& text) {
+  std::vector<size_t> counts;
+  for (const auto& file : std::filesystem::directory_iterator(logs)) {
+    const std::string log = contentsOf(file.path());
+    counts.push_back(0);
+    for (size_t at = 0; (at = log.find(text, at)) != std::string::npos; ++at) ++counts.back();
+  }
+  return counts;
+}
 
 CommandResult braidTuner(const std::string& options, const Words& paths = {}) {
   Words arguments = tryArguments(options, paths);
@@ -107,27 +126,67 @@ TEST_CASE("deterministic sums have the same bits whatever the rules say", "[tune
   CHECK(bitsWith("0", folder.path() / "rules.csv") != pinned);
 }
 
-TEST_CASE("ranks whose tuners differ get an error, not a hang", "[tuner]") {
+TEST_CASE("deterministic sums fail by name where NCCL would not ask Braid's tuner", "[tuner]") {
+  const std::string nodes = GENERATE("-N 1 -g 2", "-N 2");
+  // Any library of that name displaces Braid's tuner, even one that has none.
+  const ScratchFolder image;
+  std::filesystem::create_symlink(testSetting("BRAID_TEST_WRAPPER"), image.path() / "libnccl-tuner.so");
+  for (const auto& [name, value] :
+       Environment{{"NCCL_TUNER_PLUGIN", "none"}, {"LD_LIBRARY_PATH", image.path()}}) {
+    requireRefusal(braidTry(nodes + " -e 1K", {{"NCCL_BRAID_DETERMINISTIC", "1"}, {name, value}}),
+                   "NCCL_BRAID_DETERMINISTIC=1 cannot hold");
+  }
+}
+
+TEST_CASE("hosts that are not alike make NCCL's choices and say so once, and alike ones are tuned",
+          "[tuner]") {
   const ScratchFolder folder;
-  folder.write("rules.csv", "allreduce,0,65536,tree,simple,1,-1,-1");
-  const std::string rules = "NCCL_BRAID_TUNER_FILE=" + (folder.path() / "rules.csv").string();
-  const auto differ = [&](const std::string& odd, const std::string& options, const char* connectsLate) {
-    const Environment environment{{"NCCL_BRAID_INSTANCE", kVpcType},
-                                  {"BRAID_TEST_ON_NODE1", odd},
-                                  {"NCCL_TUNER_PLUGIN", testSetting("BRAID_TEST_PLUGIN")},
-                                  {"NCCL_RUNTIME_CONNECT", connectsLate}};
+  folder.write("slow", "braid_profile = 1\nnic_gbps = 10\nlatency_us = 1000");
+  folder.write("other", "braid_profile = 1\nnic_gbps = 10\nlatency_us = 2");
+  const std::string slow = "NCCL_BRAID_INSTANCE=" + (folder.path() / "slow").string();
+  // Node 3 has no connection to node 0, and some ranks have none at all.
+  const std::string sweep = "-N 6 -g 3 -b 256K -e 1M -f 4";
+  const Words stocks = choicesUnder(sweep, {{"NCCL_BRAID_TUNER", "off"}});
+  REQUIRE(choicesUnder(sweep, {}, nodesWith(Words(6, slow))) != stocks);
+  for (const std::string& odd : Words{"NCCL_BRAID_INSTANCE=" + (folder.path() / "other").string(),
+                                      "NCCL_BRAID_INSTANCE=", slow + " NCCL_TUNER_PLUGIN=none"}) {
+    CAPTURE(odd);
+    const ScratchFolder logs;
+    Words arguments = nodesWith({odd, slow, slow, slow, slow, slow});
+    arguments.insert(arguments.end(), {"--logs", logs.path()});
+    CHECK(choicesUnder(sweep, {}, arguments) == stocks);
+    CHECK(std::ranges::max(timesSaid(logs.path(), "because the ranks are not alike")) == 1);
+  }
+}
+
+TEST_CASE("differing rule files or arms are named, also if they would split the first collective",
+          "[tuner]") {
+  const ScratchFolder folder;
+  folder.write("tree.csv", "allreduce,0,-1,tree,ll,-1,-1,-1");
+  folder.write("ring.csv", "allreduce,0,-1,ring,simple,-1,-1,-1");
+  const std::string rules = "NCCL_BRAID_TUNER_FILE=" + folder.path().string();
+  const std::string connectsLate = GENERATE("0", "1");
+  for (const std::string& odd :
+       Words{rules + "/ring.csv", "NCCL_BRAID_TUNER_FILE=", rules + "/tree.csv NCCL_BRAID_TUNER=observe"}) {
     const CommandResult result =
-        braidTry(options, environment, {"--plugin", testSetting("BRAID_TEST_WRAPPER")});
+        braidTry("-e 1K", {{"NCCL_RUNTIME_CONNECT", connectsLate}}, nodesWith({rules + "/tree.csv", odd}));
     INFO(odd << result.out << result.err);
     CHECK(result.status == 1);
     CHECK_THAT(result.err,
-               Mentions("the ranks' tuners differ") && Mentions(kVpcType) && !Mentions("timed out"));
-  };
-  for (const std::string& odd :
-       Words{"NCCL_BRAID_TUNER=observe", "NCCL_BRAID_INSTANCE=ebmgn7ex.32xlarge", rules})
-    differ(odd, "-e 1K", "0");
-  // By default NCCL connects at the first collective, and only if the ranks pick the same algorithm for it.
-  differ(rules, "broadcast -e 1K", "1");
+               Mentions("the ranks' tuners differ") && Mentions("tree.csv") && !Mentions("timed out"));
+  }
+}
+
+TEST_CASE("where NCCL allows no quorum, profiles that the user named must be equal", "[tuner]") {
+  const Environment environment{{"NCCL_BRAID_INSTANCE", kVpcType},
+                                {"BRAID_TEST_ON_NODE1", "NCCL_BRAID_INSTANCE=gn7i-c32g1.8xlarge"},
+                                {"NCCL_TUNER_PLUGIN", testSetting("BRAID_TEST_PLUGIN")}};
+  const CommandResult result =
+      braidTry("-e 1K", environment, {"--plugin", testSetting("BRAID_TEST_WRAPPER")});
+  INFO(result.out << result.err);
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err,
+             Mentions("the ranks' tuners differ") && Mentions(kVpcType) && !Mentions("timed out"));
 }
 
 TEST_CASE("a missing rule file fails the creation of a communicator", "[tuner]") {

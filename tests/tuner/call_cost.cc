@@ -46,8 +46,7 @@ bool measureShape(const nccl::TunerV6& table, int nodes, int gpus, int calls) {
   for (size_t round = 0; round < kRounds; ++round) {
     for (int i = 0; i < std::ssize(cases); ++i) {
       const tuner::Call call{static_cast<tuner::Collective>(i / kSizes), uint64_t{8} << i % kSizes};
-      cases[i][round] =
-          timeCalls(table, context, call, stockTable(cluster, call, cluster.latencyUs, true), calls);
+      cases[i][round] = timeCalls(table, context, call, stockTable(cluster, call, true), calls);
     }
   }
   double sum = 0, worst = 0;

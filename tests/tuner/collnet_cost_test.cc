@@ -17,7 +17,7 @@ bool runsCollNet(int nodes, int reducers, const Call& call, float ncclsCost = 1e
   const Steering steering{
       .profile = Profile{.nicGbps = 25, .latencyUs = 40}, .collNet = true, .reducers = reducers};
   const Policy policy(steering, nodes, nodes);
-  CostTable table = stockTable(*policy.cluster(), call, 40, false);
+  CostTable table = stockTable(*policy.cluster(), call, false);
   const bool allReduces = call.collective == Collective::kAllReduce;
   table[entryOf(allReduces ? Algorithm::kCollNetChain : Algorithm::kCollNetDirect, Protocol::kSimple)] =
       ncclsCost;
@@ -37,6 +37,18 @@ TEST_CASE("CollNet among peers is picked for its hops, and never for bandwidth t
     CHECK_FALSE(runsCollNet(nodes, 0, {Collective::kAllGather, 1 << 30}));
     CHECK_FALSE(runsCollNet(nodes, 0, {Collective::kAllReduce, 32 << 10}, kExcluded));
   }
+}
+
+TEST_CASE("NVLS through Braid's CollNet is priced as CollNet, and gives way where that is slow") {
+  const Call large{Collective::kAllReduce, 1 << 30};
+  const Policy policy(
+      {.profile = Profile{.gpus = 8, .nicGbps = 100, .latencyUs = 20}, .collNet = true, .reducers = 1}, 8,
+      64);
+  CostTable table = stockTable(*policy.cluster(), large, false);
+  table[entryOf(Algorithm::kNvls, Protocol::kSimple)] =
+      table[entryOf(Algorithm::kRing, Protocol::kSimple)] / 4;
+  REQUIRE(cheapestOf(table).value().algorithm == Algorithm::kNvls);
+  CHECK(policy.decide(large, table).choice.value().algorithm == Algorithm::kRing);
 }
 
 TEST_CASE("reducers are picked for large all-reduces only if there are enough of them") {

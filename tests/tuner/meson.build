@@ -10,8 +10,9 @@ test('tuner check', tuner_input_tests, args: '[command]', env: test_env, depends
 
 tuner_model_tests = executable(
   'tuner_model_tests',
-  'collnet_cost_test.cc', 'policy_test.cc', 'tables_test.cc', 'verdict_test.cc', '../../tools/tuner/verdict.cc',
-  link_with: tuner,
+  'ballot_test.cc', 'collnet_cost_test.cc', 'policy_test.cc', 'tables_test.cc', 'verdict_test.cc',
+  '../../tools/tuner/verdict.cc',
+  link_with: [tuner, quorum],
   dependencies: plugin_test,
   override_options: test_options,
 )
@@ -36,4 +37,4 @@ foreach arm : ['model', 'observe']
     suite: 'tuner',
   )
 endforeach
-benchmark('getCollInfo', call_cost, args: '1000', env: tuned, depends: plugin)
+benchmark('getCollInfo', call_cost, args: '1000', env: tuned + {'NCCL_BRAID_TUNER': 'model'}, depends: plugin)

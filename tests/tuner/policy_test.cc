@@ -22,7 +22,7 @@ Steering steeringOf(const std::string& instance) { return {.profile = *findProfi
 Steering vpc() { return {.profile = Profile{.nicGbps = 25, .latencyUs = 40}}; }
 
 CostTable tableFor(const Policy& policy, const Call& call, bool ll128 = false) {
-  return stockTable(*policy.cluster(), call, policy.cluster()->latencyUs, ll128);
+  return stockTable(*policy.cluster(), call, ll128);
 }
 
 // What runs in the end.
@@ -120,6 +120,28 @@ TEST_CASE("between two single GPUs a tree saves nothing, and the ring is kept") 
   const Policy policy({.profile = Profile{.nicGbps = 1, .latencyUs = 1000}}, 2, 2);
   for (const uint64_t bytes : {64 * kKib, 256 * kKib, 16 * kMib})
     CHECK(outcome(policy, {kAllReduce, bytes}).algorithm == kRing);
+}
+
+TEST_CASE("the model never turns a collective of over 512 KiB to LL") {
+  for (const Profile& profile : builtInProfiles()) {
+    for (const int nodes : {2, 4, 32}) {
+      const Policy policy({.profile = profile}, nodes, nodes * std::max(profile.gpus, 1));
+      for (uint64_t bytes = 513 * kKib; bytes <= 16 * kMib; bytes *= 2) {
+        const CostTable table =
+            tableOf({{{kTree, kSimple}, 1}, {{kRing, kSimple}, 2}, {{kTree, kLl}, 2}, {{kRing, kLl}, 2}});
+        CAPTURE(profile.name, nodes, bytes);
+        CHECK(outcome(policy, {kAllReduce, bytes}, table).protocol == kSimple);
+      }
+    }
+  }
+}
+
+TEST_CASE("a communicator on some of a node's GPUs has only their share of a NIC") {
+  const Profile profile{.gpus = 8, .nics = 2, .nicGbps = 80, .latencyUs = 20};
+  const double whole = Cluster(profile, 4, 32).nicRate;
+  CHECK(Cluster(profile, 4, 16).nicRate == whole);
+  CHECK(Cluster(profile, 4, 4).nicRate == whole / 4);
+  CHECK(Cluster(profile, 4, 4).channels == Cluster(profile, 4, 16).channels);
 }
 
 TEST_CASE("a group is priced as the small collectives that it is made of") {
@@ -251,6 +273,11 @@ TEST_CASE("the digest follows what is applied, and nothing else") {
                           Steering{}.digest()};
   CHECK(distinct.size() == 8);
   CHECK(digestWith(Arm::kModel, rename) == plain.digest());
+  Steering named = plain;
+  named.profileIsNamed = true;
+  CHECK(plain.settingsDigest(true) == Steering{}.digest());
+  CHECK(named.settingsDigest(false) == Steering{}.digest());
+  CHECK(named.settingsDigest(true) == plain.digest());
   for (const Arm arm : {Arm::kObserve, Arm::kOff}) {
     CHECK(digestWith(arm, slow) == digestWith(arm, nothing));
     CHECK(digestWith(arm, addRule) == digestWith(arm, nothing));

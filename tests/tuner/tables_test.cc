@@ -1,6 +1,7 @@
 // Every version of the tuner table, and what the tuner's settings do to the net tables.
 #include <cstring>
 
+#include "tests/support/comm.h"
 #include "tests/support/isolated.h"
 #include "tests/support/plugin.h"
 #include "tests/support/scratch_folder.h"
@@ -36,10 +37,13 @@ int algorithmFrom(int function = kAllReduceCall) {
     succeeds(table.getCollInfo(function, kBytes, 0, 0, 1, &algorithm, &protocol, &channels));
   if constexpr (kVersion == 2)
     succeeds(table.getCollInfo(context, function, kBytes, 0, 0, 1, &algorithm, &protocol, &channels));
-  if constexpr (kVersion == 3)
-    succeeds(table.getCollInfo(context, function, kBytes, 1, costs.data(), 6, 3, &channels));
-  if constexpr (kVersion >= 4)
-    succeeds(table.getCollInfo(context, function, kBytes, 1, costs.data(), 7, 3, 0, &channels));
+  for (int call = 0; call < 2; ++call) {
+    EXPECT(costs == kRingFirst && channels == 0);  // the first call is NCCL's
+    if constexpr (kVersion == 3)
+      succeeds(table.getCollInfo(context, function, kBytes, 1, costs.data(), 6, 3, &channels));
+    if constexpr (kVersion >= 4)
+      succeeds(table.getCollInfo(context, function, kBytes, 1, costs.data(), 7, 3, 0, &channels));
+  }
   for (int entry = 0; entry < std::ssize(costs); ++entry) {
     if (costs[entry] == kRingFirst[entry]) continue;
     EXPECT(algorithm == -1 && costs[entry] == 0 && kRingFirst[entry] > 0);
@@ -97,7 +101,7 @@ ISOLATED_TEST("tuner v1 to v6 each follow the model, and the process logs one li
   setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
   EXPECT(algorithmsFromAll() == kAllTree);
   for (const int other : {-1, 5, 8}) EXPECT(algorithmsFromAll(other) == kAllAbstain);
-  EXPECT(firstDevice().speed == 16'000 && firstDevice().latency == 30);
+  EXPECT(firstDevice().speed == 16'000 && firstDevice().latency == 0);
   EXPECT(timesLogged("NET/Braid : tuner model, profile ecs.gn6e-c12g1.12xlarge, digest ") == 1);
   const std::string log = pluginLog();
   EXPECT(std::strspn(&log[log.find("digest ") + 7], "0123456789abcdef") == 16);
@@ -153,7 +157,11 @@ ISOLATED_TEST("v6 shortens a tree's chunks, and leaves the constants alone", "[t
   succeeds(
       table.init(&context, 1, 8, 8, logger, nullptr, reinterpret_cast<nccl::TunerConstants*>(&constants)));
   EXPECT(constants == std::array<double, 144>{});
-  for (const auto& [stock, wanted] : {std::pair<size_t, size_t>{512 << 10, 64 << 10}, {4096, 4096}}) {
+  // The first call is NCCL's.
+  for (const auto& [stock, wanted] :
+       {std::pair<size_t, size_t>{512 << 10, 512 << 10}, {512 << 10, 64 << 10}, {4096, 4096}}) {
+    Costs costs = kRingFirst;
+    succeeds(table.getCollInfo(context, kAllReduceCall, 1 << 20, 1, costs.data(), 7, 3, 0, nullptr));
     size_t chunk = stock;
     succeeds(table.getChunkSize(context, kAllReduceCall, 1 << 20, 0, 2, 1, &chunk));
     EXPECT(chunk == wanted);
@@ -163,8 +171,45 @@ ISOLATED_TEST("v6 shortens a tree's chunks, and leaves the constants alone", "[t
 
 ISOLATED_TEST("a wrong network setting does not stop the tuner", "[tuner]") {
   setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
-  setenv("NCCL_IB_GID_INDEX", "three", 1);
+  setenv("NCCL_BRAID_PORT_RANGE", "three", 1);
   EXPECT(algorithmsFromAll() == kAllTree);
+}
+
+ISOLATED_TEST("a built-in profile of another network than the one in use is named and left out", "[tuner]") {
+  setenv("NCCL_BRAID_INSTANCE", "ecs.ebmgn7ex.32xlarge", 1);
+  EXPECT(firstDevice().speed == 10'000);
+  EXPECT(logged("does not use profile ecs.ebmgn7ex.32xlarge, which describes erdma, on transport socket"));
+  EXPECT(algorithmsFromAll() == kAllAbstain);
+}
+
+ISOLATED_TEST("on a fast fabric the model chooses only when it is asked to", "[tuner]") {
+  for (const bool asked : {false, true}) {
+    Child([&](const Channel&) {
+      if (asked) setenv("NCCL_BRAID_TUNER", "model", 1);
+      const ScratchFolder folder;
+      folder.write("profile", "braid_profile = 1\nnic = roce\nnic_gbps = 16\nlatency_us = 30");
+      setenv("NCCL_BRAID_INSTANCE", (folder.path() / "profile").c_str(), 1);
+      EXPECT(algorithmsFromAll() == (asked ? kAllTree : kAllAbstain));
+      EXPECT(logged(asked ? "tuner model, " : "tuner observe, "));
+    }).join();
+  }
+}
+
+ISOLATED_TEST("with a net table that NCCL gives no tuner, deterministic sums fail by name", "[tuner]") {
+  setenv("NCCL_BRAID_DETERMINISTIC", "1", 1);
+  const Net net;
+  Link link(net);
+  Piece into = link.receiver.allocate(kSmall);
+  const auto receive = [&] {
+    void* data = into.data;
+    int size = kSmall, tag = 0;
+    void* request = nullptr;
+    return netTable<nccl::NetV7>(7).irecv(link.receiver.get(), 1, &data, &size, &tag, &into.mhandle,
+                                          &request);
+  };
+  EXPECT(receive() == Result::kInvalidUsage && logged("NCCL_BRAID_DETERMINISTIC=1 cannot hold"));
+  succeeds(tunerTable<nccl::TunerV1>(openPlugin(), 1).init(2, 2, logger));
+  succeeds(receive());
 }
 
 ISOLATED_TEST("an unknown arm fails the communicator, not net init", "[tuner]") {

@@ -96,7 +96,7 @@ std::vector<std::string> rankEnvironment(const Options& options, const Workspace
   // NCCL would set a whole GPU's worth of addresses aside for each rank of the node.
   if (options.lifecycle.contains(Lifecycle::kWindow))
     variables["NCCL_WIN_STRIDE"] = std::to_string(size_t{4} << 30);
-  if (options.instance) variables["NCCL_BRAID_INSTANCE"] = options.instanceName;
+  if (options.instance) variables["NCCL_BRAID_INSTANCE"] = workspace.profileFile();
   chooseLogging(variables);
   if (!options.asIs || network != Network::kBraid) chooseNetwork(variables, workspace, network);
   // The size of a channel's struct changes even within a series, and only the first channel's place is sure.

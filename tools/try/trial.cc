@@ -15,15 +15,18 @@ std::string describeNumbers(const Operation& operation) {
 void Trial::createCommunicator() {
   const UniqueId id = job_.tell({.kind = kMakeId}, "start-up").front().id;
   job_.tell({.kind = kCreate, .id = id}, "the creation of a communicator");
+  hasRun_ = false;
 }
 
 void Trial::destroyCommunicator() { job_.tell({.kind = kDestroy}, "the destruction of a communicator"); }
 
 Sample Trial::verify(const Operation& operation) {
+  // Braid's tuner leaves a communicator's first collective to NCCL, so that one stands for no other.
+  const uint64_t wrongAtFirst = std::exchange(hasRun_, true) ? 0 : runChecked(operation).wrong;
   const Sample sample = runChecked(operation);
   tell(kRun, operation, options_.repeatsFor(options_.warmUps, operation.bytes(options_.ranks()), 0));
   verifiedDigest_ = sample.digest;
-  return {.wrong = sample.wrong, .played = sample.played, .digest = sample.digest};
+  return {.wrong = std::max(wrongAtFirst, sample.wrong), .played = sample.played, .digest = sample.digest};
 }
 
 Sample Trial::time(const Operation& operation) {

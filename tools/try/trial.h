@@ -56,6 +56,7 @@ class Trial {
   const Options& options_;
   Job job_;
   std::string firstMismatch_;
+  bool hasRun_ = false;
   uint32_t preparations_ = 0;
   uint64_t verifiedDigest_ = 0;
 };

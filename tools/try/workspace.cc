@@ -35,6 +35,7 @@ Workspace::Workspace(const Options& options) : logs_(makeLogFolder(options.logs)
   folder_ = makeTemporaryFolder();
   if (logs_.empty()) logs_ = folder_;
   std::ofstream(topologyFile()) << topologyText(options);
+  if (options.instance) std::ofstream(profileFile()) << profileText(*options.instance);
 }
 
 Workspace::~Workspace() {

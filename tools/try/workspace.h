@@ -18,6 +18,8 @@ class Workspace {
   void linkPlugin(const std::filesystem::path& plugin) const;
   const std::filesystem::path& libraryFolder() const { return folder_; }
   std::filesystem::path topologyFile() const { return folder_ / "topology.xml"; }
+  // Of --instance. A file is used as it is, though the type's own network may not be TCP.
+  std::filesystem::path profileFile() const { return folder_ / "profile"; }
   // Ranks add the names of files to remove.
   std::filesystem::path leftoverList() const { return folder_ / "leftovers"; }
   // Of the process whose first rank this is.

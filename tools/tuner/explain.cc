@@ -17,7 +17,7 @@ constexpr const char* kExplainRow = "{:>10}  {:<12} {:>10}  {:<15} {:>10} {:>6} 
 
 Steering steeringFor(const ExplainOptions& options) {
   Environment environment = processEnvironment();
-  environment.erase("NCCL_BRAID_TUNER");
+  environment["NCCL_BRAID_TUNER"] = "model";
   if (!options.instance.empty()) environment["NCCL_BRAID_INSTANCE"] = options.instance;
   if (!options.rules.empty()) environment["NCCL_BRAID_TUNER_FILE"] = options.rules;
   Steering steering = valueOf(loadSteering(environment, "/sys"));
@@ -45,7 +45,6 @@ std::string differenceText(const Estimate& ours, const Estimate& theirs) {
     return fmt::format("{:.0f} hops, not {:.0f}", ours.hops, theirs.hops);
   if (ours.nodeBytes < 0.99 * theirs.nodeBytes)
     return fmt::format("a node sends {}, not {}", amountText(ours.nodeBytes), amountText(theirs.nodeBytes));
-  if (ours.us >= theirs.us) return "NCCL's own pick once it knows the latency, and about as fast";
   if (theirs.limit == Limit::kHops) return "each hop is shorter";
   if (theirs.limit == Limit::kNic) return "keeps the NICs busier";
   return fmt::format("less held back by {}", limitText(theirs.limit));
@@ -53,11 +52,10 @@ std::string differenceText(const Estimate& ours, const Estimate& theirs) {
 
 std::string rowFor(const Steering& steering, const Policy& policy, const Call& call, bool ll128) {
   const Cluster& cluster = *policy.cluster();
-  const Choice stock = cheapestOf(stockTable(cluster, call, 0, ll128)).value_or(Choice{});
-  // With Braid's network, NCCL's own table has the profile's latency in it.
-  const CostTable table = stockTable(cluster, call, cluster.latencyUs, ll128);
+  const CostTable table = stockTable(cluster, call, ll128);
+  const Choice stock = cheapestOf(table).value_or(Choice{});
   const Decision decision = policy.decide(call, table);
-  Choice chosen = decision.choice.value_or(cheapestOf(table).value_or(Choice{}));
+  Choice chosen = decision.choice.value_or(stock);
   const Estimate theirs = estimate(cluster, call, stock);
   const Estimate ours = estimate(cluster, call, chosen);
 

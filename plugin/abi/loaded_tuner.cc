@@ -1,0 +1,63 @@
+#include "plugin/abi/loaded_tuner.h"
+
+#include <dlfcn.h>
+
+#include "plugin/abi/boundary.h"
+#include "plugin/abi/tuning.h"
+#include "plugin/base/text.h"
+
+namespace braid::abi {
+namespace {
+
+constexpr int kNewestTunerVersion = 6;
+
+std::atomic<bool> tunerWasLoaded{false};
+
+Status cannotHold(const std::string& why) {
+  return {Blame::kUsage,
+          "NCCL_BRAID_DETERMINISTIC=1 cannot hold without Braid's tuner, and " + why +
+              ". Set NCCL_TUNER_PLUGIN=libnccl-tuner-braid.so, or unset NCCL_BRAID_DETERMINISTIC"};
+}
+
+// Every version of the table starts with the name.
+bool hasBraidsTuner(void* library) {
+  const void* table = dlsym(library, format("ncclTunerPlugin_v%d", kNewestTunerVersion).c_str());
+  return table != nullptr && std::string_view(*static_cast<const char* const*>(table)) == "Braid";
+}
+
+struct TunerToBeLoaded {
+  TunerToBeLoaded() : status(tuning().steering.deterministic ? find() : Status()) {}
+
+  // If no library opens, NCCL takes the tuner from the network plugin.
+  static Status find() {
+    const char* value = std::getenv("NCCL_TUNER_PLUGIN");
+    const std::string named = value == nullptr ? "" : value;
+    if (lowerCase(named) == "none") return cannotHold("NCCL_TUNER_PLUGIN is none");
+    std::vector<std::string> files{named.empty() ? "libnccl-tuner.so" : named};
+    if (!named.empty()) files.push_back("libnccl-tuner-" + named + ".so");
+    for (const std::string& file : files) {
+      void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);  // left open, as NCCL opens it next
+      if (library != nullptr) return hasBraidsTuner(library) ? Status() : cannotHold("NCCL loads " + file);
+    }
+    return {};
+  }
+
+  const Status status;
+};
+
+}  // namespace
+
+Status checkTunerToBeLoaded() { return perProcess<TunerToBeLoaded>().status; }
+
+void noteTunerLoaded() { tunerWasLoaded.store(true, std::memory_order_relaxed); }
+
+Status checkTunerWasLoaded() {
+  if (tunerWasLoaded.load(std::memory_order_relaxed) || !tuning().steering.deterministic) return {};
+  // A bootstrap over the plugin comes before the tuner, and needs a release that does take it from the
+  // plugin.
+  if (std::getenv("NCCL_OOB_NET_ENABLE") != nullptr) return {};
+  return logged(
+      cannotHold("NCCL has not loaded it, which 2.19 and 2.20 do only when told, and older releases never"));
+}
+
+}  // namespace braid::abi
