@@ -50,6 +50,7 @@ subdir('recorder')
 subdir('nccl')
 subdir('ofi')
 subdir('faults')
+subdir('gpu_check')
 if meson.can_run_host_binaries()
   subdir('install')
 endif

@@ -16,4 +16,10 @@ install_data('../../LICENSE', '../../README.md', install_dir: manual_folder)
 install_subdir('../../docs', install_dir: manual_folder / 'docs', strip_directory: true)
 # At the paths that the manual gives.
 install_data('../gpu_check.py', install_dir: manual_folder / 'tools')
+install_subdir(
+  '../gpu_acceptance',
+  install_dir: manual_folder / 'tools/gpu_acceptance',
+  strip_directory: true,
+  exclude_directories: '__pycache__',
+)
 install_data('../reducer/braid-reducer.service', '../reducer/kubernetes.yaml', install_dir: manual_folder / 'tools/reducer')

@@ -2,6 +2,8 @@
 # Set-up shared by tools/quickstart, tests/run and .ci/run, which source it from the project's root.
 
 readonly nccl_wheel=nvidia-nccl-cu12==2.28.9
+readonly torch_wheel=torch==2.11.0
+readonly torch_conda=('pytorch=2.10.*=cpu_generic*' python=3.12)
 
 # install_packages LIST...: installs what is missing of the Debian packages named in these files.
 install_packages() {
@@ -68,4 +70,20 @@ provide_libfabric2() {
   command -v micromamba >/dev/null || return 0
   persist micromamba create --quiet --yes --prefix "$PWD/build/libfabric2" --channel conda-forge 'libfabric>=2,<3' ||
     echo "micromamba could not fetch libfabric 2." >&2
+}
+
+# Puts a Python with PyTorch at build/torch. PyPI's build is the second choice, because it brings 5 GB of CUDA.
+provide_torch() {
+  [[ ! -e build/torch/complete ]] || return 0
+  echo "Fetching PyTorch into build/torch"
+  rm -rf build/torch
+  if ! command -v micromamba >/dev/null ||
+    ! persist micromamba create --quiet --yes --prefix "$PWD/build/torch" --channel conda-forge "${torch_conda[@]}"; then
+    rm -rf build/torch
+    python3 -m venv --without-pip build/torch || return
+    local packages
+    packages=$(build/torch/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    persist python3 -m pip install --quiet --no-cache-dir --target "$packages" "$torch_wheel" || return
+  fi
+  touch build/torch/complete
 }
