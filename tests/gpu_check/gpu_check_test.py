@@ -42,7 +42,7 @@ class Case(unittest.TestCase):
     def launcher(self, *command: str, seconds: float = 200) -> Launcher:
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         deadline = time.monotonic() + 600
-        return Launcher(folder, 2, "gloo", "socket", seconds, deadline, BRAID.parent, rank_command=command)
+        return Launcher(folder, 2, "gloo", "socket", seconds, deadline, command, BRAID.parent)
 
     def rigged(self, fault: str = "none") -> Launcher:
         return self.launcher(TORCH_PYTHON, "-B", "-m", "tests.gpu_check.rigged_rank", fault)
@@ -116,6 +116,10 @@ class RiggedTest(Case):
 
     def test_data_passes_through_a_window(self) -> None:
         self.assertRegex(Step(self.rigged(), []).windows()[1], r"Braid carried \d{8} bytes over socket")
+
+    def test_a_release_without_windows_is_named(self) -> None:
+        outcome = self.rigged("old-nccl").run(Job("windows", "socket"))
+        self.assertIn("NCCL 2.26.2 lacks ncclCommWindowRegister", outcome.results[0]["skipped"])
 
     def test_the_sweep_starts_the_workers_that_it_names(self) -> None:
         step = Step(self.rigged(), [3])

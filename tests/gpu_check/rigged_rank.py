@@ -116,6 +116,7 @@ FAULTS = {
     "none": lambda: None,
     "corrupt": corrupt_one_element,
     "gradients": lose_gradients,
+    "old-nccl": patch.multiple(nccl.Nccl, has=lambda *_: False, version=lambda _: "2.26.2").start,
     "sandbox": patch("gpu_acceptance.sockets._disconnect", return_value=False).start,
     "no-reset": patch("gpu_acceptance.sockets._break", return_value="reset").start,
 }

@@ -149,9 +149,11 @@ def main() -> int:
         if options.logs:
             options.logs.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="braid-gpu-check-", dir=options.logs)).resolve()
-        with tempfile.TemporaryDirectory(prefix="braid-library-") as libraries:
+        with tempfile.TemporaryDirectory(prefix="braid-scratch-") as scratch:
             if options.plugin:  # Of the ways to name a plugin, only the bare suffix works in every release.
-                Path(libraries, PLUGIN).symlink_to(options.plugin)
+                Path(scratch, PLUGIN).symlink_to(options.plugin)
+            # Where PyTorch is installed without bytecode, each job would compile it again.
+            bytecode = "-B" if options.backend == "gloo" else f"-Xpycache_prefix={scratch}/bytecode"
             launcher = Launcher(
                 folder=folder,
                 ranks=options.ranks,
@@ -159,7 +161,8 @@ def main() -> int:
                 transport=options.transport or ("socket" if named in ("", "auto") else named),
                 job_seconds=options.job_timeout,
                 deadline=time.monotonic() + options.timeout,
-                library_folder=Path(libraries) if options.plugin else None,
+                rank_command=(sys.executable, bytecode, "-m", "gpu_acceptance.rank"),
+                library_folder=Path(scratch) if options.plugin else None,
                 rehearsal=options.backend == "gloo",
             )
             return accept(launcher, options.steps, options.workers, options.json or folder / "report.json")

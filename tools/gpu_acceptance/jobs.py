@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,6 @@ from gpu_acceptance.evidence import Evidence
 Facts = dict[str, Any]
 
 STOCK = "stock"
-RANK_COMMAND = (sys.executable, "-B", "-m", "gpu_acceptance.rank")
 
 
 class Failure(Exception):
@@ -50,9 +48,9 @@ class Launcher:
     transport: str
     job_seconds: float
     deadline: float
+    rank_command: tuple[str, ...]
     library_folder: Path | None = None
     rehearsal: bool = False  # Braid is not in the path, so nothing is asked about the network.
-    rank_command: tuple[str, ...] = RANK_COMMAND
 
     def describe_machine(self) -> Facts:
         return self._run_ranks(Job("describe", self.transport), 1)[0]
