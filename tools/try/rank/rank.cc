@@ -102,7 +102,18 @@ class Rank {
 
   void run(const Order& order, Reply& reply) {
     reply.startNanoseconds = nowNanoseconds();
-    for (int i = 0; i < order.repeats; ++i) workload_.enqueue(nccl_, order.operation, top(), stream_);
+    // Each queued collective holds tens of kilobytes. A real GPU's queue is about as deep.
+    constexpr int kMaxQueued = 1000;
+    for (int left = order.repeats; left > 0; left -= kMaxQueued) {
+      for (int i = 0; i < std::min(left, kMaxQueued); ++i)
+        workload_.enqueue(nccl_, order.operation, top(), stream_);
+      awaitStream();
+    }
+    reply.endNanoseconds = nowNanoseconds();
+    reply.played = device_.takePlayed();
+  }
+
+  void awaitStream() {
     if (const Node* node = Node::self()) node->hostBell().ring();  // The proxy has new work.
     // An error in the network does not end the kernel.
     while (!stream_.end().waitFor(50ms)) {
@@ -110,8 +121,6 @@ class Rank {
       nccl_.commGetAsyncError(top().comm, &error);
       nccl_.check(error, "the network");
     }
-    reply.endNanoseconds = nowNanoseconds();
-    reply.played = device_.takePlayed();
   }
 
   void getStuck(const Operation& operation) {
