@@ -29,7 +29,10 @@ Status pinForwarder() {
   const ssize_t size = braidForwarderEnd - braidForwarder;
   if (write(file->get(), braidForwarder, size) != size) return Status::fromErrno("write", errno);
   // The loader also matches by path, so this must be one that nobody uses for a later descriptor.
-  const std::string path = format("/proc/%d/fd/../fd/%d", getpid(), file->get());
+  // /proc may be another PID namespace's, where getpid() names a stranger.
+  std::array<char, 16> self{};
+  if (readlink("/proc/self", self.data(), self.size() - 1) < 0) return Status::fromErrno("/proc/self", errno);
+  const std::string path = format("/proc/%s/fd/../fd/%d", self.data(), file->get());
   if (dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) == nullptr)
     return {Blame::kSystem, dlerror()};
   return {};
