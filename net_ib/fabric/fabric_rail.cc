@@ -168,24 +168,29 @@ int speedOf(const fi_info& nic, const Interface* interface) {
   return interface != nullptr && interface->speedMbps > 0 ? interface->speedMbps : kAssumedMbps;
 }
 
+// AWS's own plugin does not trust EFA with LL either.
+bool tearsLl(std::string_view provider) { return provider.starts_with("efa"); }
+
 void warnOfStaging(const char* provider) {
   static std::atomic_flag warned;
   if (warned.test_and_set()) return;
   log::warn(
       format("libfabric's provider %s does not promise the order that LL128 needs, so Braid copies what it "
-             "receives and uses no GPU-direct. For full speed set NCCL_PROTO=^LL128, or use another "
+             "receives and uses no GPU-direct. For full speed set NCCL_PROTO=%s, or use another "
              "NCCL_BRAID_TRANSPORT",
-             provider));
+             provider, tearsLl(provider) ? "Simple" : "^LL128"));
 }
 
 }  // namespace
 
 Result<std::unique_ptr<Rail>> makeRail(const Host& host, OwnedInfo nic) {
   BRAID_TRY(checkForkSafety(*nic));
-  auto exchange = Exchange::open(*nic, host.settings.ll128Excluded);
+  const char* provider = nic->fabric_attr->prov_name;
+  const bool isVerbs = std::string_view(provider).starts_with("verbs");
+  auto exchange =
+      Exchange::open(*nic, host.settings.ll128Excluded && (host.settings.llExcluded || !tearsLl(provider)));
   BRAID_TRY(exchange.status());
   const Endpoint& endpoint = (*exchange)->endpoint();
-  const char* provider = nic->fabric_attr->prov_name;
   if (!endpoint.placesDirectly()) warnOfStaging(provider);
 
   const std::string name = nic->domain_attr->name;
@@ -201,7 +206,8 @@ Result<std::unique_ptr<Rail>> makeRail(const Host& host, OwnedInfo nic) {
                 .speedMbps = speedMbps,
                 .interface = index.value_or(0),
                 .staysOnHost = interface != nullptr && interface->loopback,
-                .reachesGpuForOthers = std::string_view(provider).starts_with("verbs"),
+                .reachesGpuForOthers = isVerbs,
+                .stockNumber = isVerbs ? std::optional(-1) : std::nullopt,
                 .summary = format("%s (provider %s of libfabric %s, %d Mb/s, %s%s)", name.c_str(), provider,
                                   releaseText(library().version()).c_str(), speedMbps,
                                   endpoint.reachesGpu() ? "GPU memory" : "host memory",

@@ -46,14 +46,14 @@ std::string providersIn(const OwnedInfo& list) {
   return names.empty() ? "none" : join(names, ", ");
 }
 
-Status noProvider(const std::string& provider) {
+Status noProvider() {
   const char* filter = std::getenv("FI_PROVIDER");
   return {
       Blame::kUsage,
-      format("libfabric %s has no provider%s with reliable, tagged messages on this host (FI_PROVIDER%s). It "
+      format("libfabric %s has no provider with reliable, tagged messages on this host (FI_PROVIDER%s). It "
              "was built with: %s. Set FI_PROVIDER to one whose NIC is here; FI_LOG_LEVEL=info says why each "
              "declines",
-             releaseText(library().version()).c_str(), provider.empty() ? "" : (" " + provider).c_str(),
+             releaseText(library().version()).c_str(),
              filter == nullptr ? " is not set" : ("=" + std::string(filter)).c_str(),
              providersIn(ask(nullptr, FI_PROV_ATTR_ONLY)).c_str())};
 }
@@ -99,7 +99,7 @@ std::string providerOfHardware(const std::string& sysfs) {
   return std::ranges::any_of(entriesOf(sysfs + "/bus/pci/drivers/efa"), isFunction) ? "efa" : "";
 }
 
-Result<std::vector<OwnedInfo>> findNics(const Host& host, const std::string& provider) {
+Result<std::vector<OwnedInfo>> findNics(const Host& host) {
   if (const Status& loaded = library().file.status(); !loaded.ok()) {
     return Status(Blame::kSystem,
                   "cannot load libfabric (" + loaded.message() +
@@ -109,8 +109,8 @@ Result<std::vector<OwnedInfo>> findNics(const Host& host, const std::string& pro
     return Status(Blame::kSystem, "this host has libfabric " + releaseText(library().version()) +
                                       "; install " + releaseText(kOldestRelease) + " or later");
   }
-  const OwnedInfo list = ask(hintsFor(provider, false).get());
-  if (!list) return noProvider(provider);
+  const OwnedInfo list = ask(hintsFor("", false).get());
+  if (!list) return noProvider();
   std::vector<OwnedInfo> nics = nicsIn(host, list);
   if (nics.empty()) {
     return Status(Blame::kUsage,

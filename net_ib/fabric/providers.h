@@ -12,8 +12,8 @@ namespace braid::ofi {
 std::string providerOfHardware(const std::string& sysfs);
 
 // One entry for each NIC of the first provider that has what Braid needs, with GPU memory where that is
-// offered. FI_PROVIDER narrows the choice, and so does `provider` unless it is empty.
-Result<std::vector<OwnedInfo>> findNics(const Host& host, const std::string& provider);
+// offered. FI_PROVIDER narrows the choice.
+Result<std::vector<OwnedInfo>> findNics(const Host& host);
 
 // Which of the host's chosen interfaces has the NIC's address, if any.
 std::optional<size_t> interfaceOf(const Host& host, const fi_info& nic);

@@ -55,7 +55,11 @@ struct Release {
   void operator()(ibv_pd* pd) const { library().deallocPd(pd); }
   void operator()(ibv_mr* mr) const { library().deregMr(mr); }
   void operator()(ibv_cq* cq) const { library().destroyCq(cq); }
-  void operator()(ibv_qp* qp) const { library().destroyQp(qp); }
+  // This is a lane's fence, and on eRDMA the command can fail.
+  void operator()(ibv_qp* qp) const {
+    ibv_qp_attr stopped{.qp_state = IBV_QPS_ERR};
+    if (library().destroyQp(qp) != 0) library().modifyQp(qp, &stopped, IBV_QP_STATE);
+  }
 };
 template <class Object>
 using Owned = std::unique_ptr<Object, Release>;

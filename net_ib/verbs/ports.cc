@@ -57,6 +57,7 @@ class Finder {
     const std::string name = listed->name;
     if (const std::string objection = search_.objection(*listed); !objection.empty()) {
       tell({name, "it " + objection, true});
+      followsStock_ &= !admitted(settings_, *listed);
       return passedOver_.push_back(name + " " + objection);
     }
     if (!admitted(settings_, *listed)) {
@@ -69,6 +70,7 @@ class Finder {
     auto device = context.ok() ? Device::open(listed, *context, settings_) : context.status();
     if (!device.ok()) {
       tell({name, device.status().message()});
+      followsStock_ = false;
       return broken_.push_back(name + ": " + device.status().message());
     }
     for (int number = 1; number <= (*device)->attributes().phys_port_cnt; ++number) {
@@ -109,10 +111,12 @@ class Finder {
                : port.isInfiniBand()  ? chooseInfiniBandGid(port.gids, settings_)
                                       : chooseRoceGid(port.gids, settings_);
     if (gid.ok()) port.gid = *gid;
+    if (followsStock_) port.stockNumber = static_cast<int>(rails_.size());
     Verdict verdict = verdictOnGids(port, gid.ok() ? &*gid : nullptr, settings_);
     auto rail = gid.ok() ? search_.makeRail(std::move(port)) : gid.status();
     if (!rail.ok()) verdict.reason = rail.status().message();
     tell(verdict);
+    followsStock_ &= rail.ok();
     if (!rail.ok()) return broken_.push_back(name + ": " + rail.status().message());
     rails_.push_back(std::move(*rail));
   }
@@ -120,6 +124,8 @@ class Finder {
   const Settings& settings_;
   const PortSearch& search_;
   bool listIsWrong_;
+  // Until a port is passed over that stock NCCL may list.
+  bool followsStock_ = settings_.ibPciOrder != 0;
   Rails rails_;
   std::vector<std::string> passedOver_;
   std::vector<std::string> broken_;
@@ -160,9 +166,10 @@ Result<Rails> findRails(const Host& host, const PortSearch& search) {
   int count = 0;
   const Owned<ibv_device*> list(library().getDeviceList(&count));
   std::vector<ibv_device*> devices(list.get(), list.get() + (list ? count : 0));
-  // The library's order follows driver start-up, which differs between hosts.
-  std::ranges::sort(devices, {}, [](const ibv_device* device) {
-    return std::pair(pciPathOfDevice(device), std::string(device->name));
+  // By PCI address, as stock NCCL. The library's order follows driver start-up, which differs between hosts.
+  std::ranges::stable_sort(devices, {}, [](const ibv_device* device) {
+    const std::string path = pciPathOfDevice(device);
+    return std::pair(path.empty(), path.empty() ? device->name : path.substr(path.rfind('/') + 1));
   });
 
   const bool noneAdmitted =

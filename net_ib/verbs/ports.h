@@ -13,7 +13,8 @@ struct Port {
   uint8_t number = 0;
   ibv_port_attr attributes{};
   std::vector<Gid> gids;
-  Gid gid;  // the one to use
+  Gid gid;               // the one to use
+  int stockNumber = -1;  // in stock NCCL's list, if that is known
 
   bool isInfiniBand() const { return attributes.link_layer == IBV_LINK_LAYER_INFINIBAND; }
   std::string name() const;  // unique on the host

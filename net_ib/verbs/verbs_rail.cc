@@ -176,6 +176,8 @@ std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
                        ? 0
                        : static_cast<size_t>(ownInterface - host.interfaces.begin()),
       .reachesGpuForOthers = port.device->hasPeerMemory() || port.device->hasDmaBuf(),
+      .stockNumber = port.stockNumber,
+      .place = host.settings.ibDevices.placeOf(port.device->name(), port.number),
       .summary = format("%s (%s, %s, %d Mb/s, %s%s)", port.name().c_str(), plan.fabric, plan.path.c_str(),
                         plan.speedMbps, memory, plan.tearsLines ? ", staged" : ""),
       .capabilities = can};

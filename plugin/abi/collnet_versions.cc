@@ -103,3 +103,10 @@ extern "C" {
 }
 
 }  // namespace braid::abi::coll
+
+void braid::abi::withdrawCollNetFusion() {
+  coll::ncclCollNetPlugin_v9.makeVDevice = nullptr;
+  coll::ncclCollNetPlugin_v10.makeVDevice = nullptr;
+  coll::ncclCollNetPlugin_v11.makeVDevice = nullptr;
+  coll::ncclCollNetPlugin_v12.makeVDevice = nullptr;
+}

@@ -23,6 +23,11 @@ class DeviceList {
   std::atomic<bool> hasFused_{false};
 };
 
+// Takes makeVDevice out of the exported tables, which NCCL reads after init. A refusal would end a job
+// under 2.24.
+void withdrawNetFusion();
+void withdrawCollNetFusion();
+
 inline constinit DeviceList netDevices;
 inline constinit DeviceList collNetDevices;
 

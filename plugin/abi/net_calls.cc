@@ -16,7 +16,8 @@ constexpr int kMostComms = 65536;
 constexpr size_t kReportedMessageLimit = size_t{1} << 30;
 
 struct ProcessNetwork : Network {
-  ProcessNetwork() : Network(kTransports), quorums(termsOn(devices())) {
+  // Its own RDMA back ends came with 2.29.7, which shares a table with 2.28.
+  ProcessNetwork() : Network(kTransports, netInUse().hasCommIds), quorums(termsOn(devices())) {
     netInUse().quorums = &quorums;
     setTuning(agreement(),
               [this](Fd& socket, const Greeting& greeting) { return quorums.answer(socket, greeting); });
@@ -52,7 +53,10 @@ nccl::Result init(nccl::Logger logger) {
   DeviceList::noteInit();
   useLogger(logger);
   return guarded([] {
-    network();
+    if (!network().devices().letsNcclFuse()) {
+      withdrawNetFusion();
+      withdrawCollNetFusion();
+    }
     return Status();
   });
 }
@@ -109,8 +113,8 @@ nccl::Result properties(int device, nccl::PropertiesV12* out) {
             .maxP2pBytes = kReportedMessageLimit,
             .maxCollBytes = kReportedMessageLimit,
             .maxMultiRequestSize = 1,
-            .railId = -1,
-            .planeId = -1};
+            .railId = static_cast<int16_t>(found->place.rail),
+            .planeId = static_cast<int16_t>(found->place.plane)};
     if (!found->parts.empty()) out->vProps.ndevs = static_cast<int>(found->parts.size());
     std::ranges::copy(found->parts, out->vProps.devs);
     return Status();

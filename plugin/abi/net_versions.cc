@@ -120,4 +120,11 @@ extern "C" {
 [[gnu::visibility("default")]] constinit nccl::NetV12 ncclNetPlugin_v12 = makeTable<nccl::NetV12>();
 }
 
+void withdrawNetFusion() {
+  ncclNetPlugin_v9.makeVDevice = nullptr;
+  ncclNetPlugin_v10.makeVDevice = nullptr;
+  ncclNetPlugin_v11.makeVDevice = nullptr;
+  ncclNetPlugin_v12.makeVDevice = nullptr;
+}
+
 }  // namespace braid::abi

@@ -7,7 +7,7 @@
 
 namespace braid::abi {
 
-// In order of preference.
+// In the order that chooseTransport needs.
 inline constexpr Transport kTransports[] = {
     {"erdma", erdma::discover}, {"ib", ib::discover}, {"ofi", ofi::discover}, {"socket", socket::discover}};
 

@@ -11,7 +11,17 @@ namespace {
 constexpr const char* kOnlyLinkLocal = "it has only a link-local address";
 
 // How likely an interface is to reach the job's other hosts, best first. Only the best tier found is used.
-enum class Tier { kInfiniBand, kBootstrapSubnet, kNic, kPodVeth, kTunnel, kDummy, kLoopback, kDeadEnd };
+enum class Tier {
+  kInfiniBand,
+  kBootstrapSubnet,
+  kNic,
+  kPodVeth,
+  kTunnel,
+  kDummy,
+  kLinkLocal,
+  kLoopback,
+  kDeadEnd
+};
 
 const char* wordsFor(Tier tier) {
   constexpr const char* kWords[] = {"IP over InfiniBand",
@@ -20,6 +30,7 @@ const char* wordsFor(Tier tier) {
                                     "a veth",
                                     "a tunnel or overlay",
                                     "a dummy device",
+                                    "only link-local",
                                     "the loopback",
                                     "a dead end"};
   return kWords[static_cast<size_t>(tier)];
@@ -31,6 +42,11 @@ bool isKind(const Interface& interface, std::initializer_list<std::string_view> 
 
 bool isNic(const Interface& interface) {
   return isKind(interface, {"", "bond", "team", "vlan", "macvlan", "ipvlan", "ipoib", "dsa"});
+}
+
+bool isLinkLocalOnly(const Interface& interface) {
+  return std::ranges::all_of(interface.addresses,
+                             [](const Subnet& subnet) { return subnet.address.isLinkLocal(); });
 }
 
 bool isDeadEnd(const Interface& interface, const std::vector<Interface>& all) {
@@ -45,11 +61,13 @@ Tier tierOf(const Interface& interface, const std::vector<Interface>& all, const
   const auto holdsBootstrap = [&](const Subnet& subnet) {
     return subnet.contains(*settings.bootstrapAddress);
   };
-  if (interface.name.starts_with("ib")) return Tier::kInfiniBand;
+  const bool linkLocal = isLinkLocalOnly(interface);
+  if (interface.name.starts_with("ib") && !linkLocal) return Tier::kInfiniBand;
   if (settings.bootstrapAddress && std::ranges::any_of(interface.addresses, holdsBootstrap)) {
     return Tier::kBootstrapSubnet;
   }
   if (interface.loopback) return Tier::kLoopback;
+  if (linkLocal) return isNic(interface) || isKind(interface, {"veth"}) ? Tier::kLinkLocal : Tier::kDeadEnd;
   // A host whose NICs are unnumbered keeps its routed address on one.
   if (isKind(interface, {"dummy"})) return Tier::kDummy;
   if (isDeadEnd(interface, all)) return Tier::kDeadEnd;
@@ -70,27 +88,37 @@ void keepBestTier(std::vector<Interface>& usable, const std::vector<Interface>& 
     const bool wayOut =
         best == Tier::kNic && tier(interface) == Tier::kPodVeth && vethLeadsOut && interface.hasGateway;
     if (tier(interface) == best || wayOut) return false;
-    dropped[interface.name] =
-        format("it is %s, and %s is %s", wordsFor(tier(interface)), leader.name.c_str(), wordsFor(best));
+    dropped[interface.name] = tier(interface) == Tier::kLinkLocal
+                                  ? kOnlyLinkLocal
+                                  : format("it is %s, and %s is %s", wordsFor(tier(interface)),
+                                           leader.name.c_str(), wordsFor(best));
     return true;
   });
 }
 
+// Best first. Which of them reaches a peer is found out by calling it.
 std::vector<Subnet> usableAddresses(const Interface& interface, const Settings& settings) {
-  const auto first = [&](int version, bool linkLocal) {
-    return std::ranges::find_if(interface.addresses, [&](const Subnet& subnet) {
-      return subnet.address.version == version && settings.ipVersion.value_or(version) == version &&
-             subnet.address.isLinkLocal() == linkLocal &&
-             settings.interfaces.admits(interface.name, subnet.address);
-    });
-  };
-  std::vector<Subnet> usable;
-  for (const bool linkLocal : {false, true}) {
-    for (const int version : {4, 6}) {
-      if (const auto found = first(version, linkLocal); found != interface.addresses.end())
-        usable.push_back(*found);
+  std::multimap<std::tuple<bool, bool, int, int>, Subnet> ranked;
+  std::map<std::pair<bool, int>, int> seen;
+  for (const Subnet& subnet : interface.addresses) {
+    const IpAddress& address = subnet.address;
+    if (settings.ipVersion.value_or(address.version) != address.version ||
+        !settings.interfaces.admits(interface.name, address)) {
+      continue;
     }
-    if (!usable.empty() || !settings.interfaces.selects()) break;  // link-local only when asked for
+    const bool holdsBootstrap = settings.bootstrapAddress && subnet.contains(*settings.bootstrapAddress);
+    const bool linkLocal = address.isLinkLocal();
+    ranked.emplace(
+        std::tuple(!holdsBootstrap, linkLocal, seen[{linkLocal, address.version}]++, address.version),
+        subnet);
+  }
+  std::vector<Subnet> usable;
+  for (const auto& [rank, subnet] : ranked) {
+    // Every interface has one of these, which is seldom meant for traffic.
+    const bool isAutomatic = subnet.address.version == 6 && subnet.address.isLinkLocal();
+    if (usable.size() < kMostAddresses &&
+        (usable.empty() || !isAutomatic || settings.interfaces.names(interface.name)))
+      usable.push_back(subnet);
   }
   return usable;
 }
@@ -102,12 +130,7 @@ std::string whyNoAddress(const Interface& interface, const Settings& settings) {
     return !settings.interfaces.admits(interface.name, subnet.address);
   });
   if (left.empty()) return "it is left out by " + settings.interfacesOrigin;
-  if (settings.ipVersion && std::ranges::none_of(left, [&](const Subnet& subnet) {
-        return subnet.address.version == *settings.ipVersion;
-      })) {
-    return format("NCCL_SOCKET_FAMILY allows only IPv%d", *settings.ipVersion);
-  }
-  return kOnlyLinkLocal;
+  return format("NCCL_SOCKET_FAMILY allows only IPv%d", settings.ipVersion.value_or(0));
 }
 
 Status noInterface(const std::vector<Interface>& all, const Settings& settings) {
@@ -141,15 +164,16 @@ Result<std::vector<Interface>> chooseInterfaces(const std::vector<Interface>& al
       reasons[interface.name] = interface.running ? whyNoAddress(interface, settings) : "it is down";
     }
   }
-  // Naming an interface that has only a link-local address is meant; a prefix that matches it is not.
-  const auto linkLocalOnly = [](const Interface& interface) {
-    return interface.addresses[0].address.isLinkLocal();
+  // Naming an interface that has only an IPv6 link-local address is meant; a prefix that matches it is not.
+  const auto isUnconfigured = [&](const Interface& interface) {
+    return isLinkLocalOnly(interface) && interface.addresses[0].address.version == 6 &&
+           !settings.interfaces.names(interface.name);
   };
-  if (!std::ranges::all_of(usable, linkLocalOnly)) {
+  if (settings.interfaces.selects() && !std::ranges::all_of(usable, isUnconfigured)) {
     for (const Interface& interface : usable) {
-      if (linkLocalOnly(interface)) reasons[interface.name] = kOnlyLinkLocal;
+      if (isUnconfigured(interface)) reasons[interface.name] = kOnlyLinkLocal;
     }
-    std::erase_if(usable, linkLocalOnly);
+    std::erase_if(usable, isUnconfigured);
   }
   if (usable.empty()) return noInterface(all, settings);
 

@@ -8,6 +8,7 @@
 
 namespace braid {
 
+inline constexpr size_t kMostAddresses = 4;    // of each
 inline constexpr size_t kMostInterfaces = 16;  // as in stock NCCL
 
 // Why each interface is left out, by its name.

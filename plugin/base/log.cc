@@ -1,5 +1,6 @@
 #include "plugin/base/log.h"
 
+#include <algorithm>
 #include <atomic>
 
 namespace braid::log {
@@ -7,7 +8,10 @@ namespace {
 
 std::atomic<Sink> currentSink{nullptr};
 
-void write(Level level, const std::string& text, const char* file, int line) {
+void write(Level level, std::string text, const char* file, int line) {
+  // A file name or a variable's value must not steer the terminal.
+  std::ranges::replace_if(
+      text, [](unsigned char byte) { return (byte < ' ' && byte != '\n') || byte == 0x7f; }, '?');
   if (const Sink sink = currentSink.load()) sink(level, file, line, text.c_str());
 }
 

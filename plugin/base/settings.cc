@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdlib>
 
 #include "plugin/base/text.h"
 
@@ -24,14 +25,21 @@ Status parseChoice(const std::string& value, const std::vector<std::string>& cho
   return invalid("use one of " + join(choices, ", ") + (nearest ? " (did you mean " + *nearest + "?)" : ""));
 }
 
-// As in stock NCCL, -1 and -2 stand for the default, and more than the most is cut to the most.
+// Stock NCCL reads the digits that a value starts with, and takes a word for 0. That is followed for a
+// switch; any other number keeps its default. -1 and -2 stand for the default, and the most is a limit.
 template <std::optional<int> Settings::*kMember, int kLeast, int kMost = INT_MAX>
 Status parseStockNumber(const std::string& value, Settings& into) {
-  const auto number = parseInteger(value, 0);
-  if (number && (*number == -1 || *number == -2)) return {};
-  if (!number || *number < kLeast) return invalid(format("use a whole number, %d or more", kLeast));
-  into.*kMember = static_cast<int>(std::min<int64_t>(*number, kMost));
-  return {};
+  char* end = nullptr;
+  const int64_t number = std::strtoll(value.c_str(), &end, 0);
+  const bool isSwitch = kLeast == 0 && kMost <= 2;
+  if (number >= kLeast && (end != value.c_str() || isSwitch))
+    into.*kMember = static_cast<int>(std::min<int64_t>(number, kMost));
+  const std::string_view rest = trim(end);
+  const bool isClean = end != value.c_str() && (rest.empty() || rest.starts_with('#'));
+  if (isClean && (number >= kLeast || number == -1 || number == -2)) return {};
+  const auto& read = into.*kMember;
+  return invalid((read ? format("it counts as %d", *read) : "it is ignored") +
+                 format("; use a whole number, %d or more", kLeast));
 }
 
 Status parseTransport(const std::string& value, Settings& into) {
@@ -79,8 +87,9 @@ Status parseMetricsFolder(const std::string& value, Settings& into) {
   return {};
 }
 
-Status noteLayout(const std::string& /*value*/, Settings& into) {
-  into.layoutIsGiven = true;
+template <bool Settings::*kMember>
+Status noteSet(const std::string& /*value*/, Settings& into) {
+  into.*kMember = true;
   return {};
 }
 
@@ -103,11 +112,9 @@ Status parsePortRange(const std::string& value, Settings& into) {
 }
 
 Status parseInterfaces(const char* variable, const std::string& value, Settings& into) {
-  auto filter = NameFilter::parse(value);
-  BRAID_TRY(filter.status());
-  into.interfaces = *filter;
+  into.interfaces = NameFilter(value);
   into.interfacesOrigin = variable + ("=" + value);
-  return {};
+  return into.interfaces.check();
 }
 
 Status parseStockInterfaces(const std::string& value, Settings& into) {
@@ -118,13 +125,12 @@ Status parseOwnInterfaces(const std::string& value, Settings& into) {
   return parseInterfaces("NCCL_BRAID_IFNAME", value, into);
 }
 
-// Recipes in wide use say "IPv4", which stock ignores; it is no reason to stop a job.
+// Recipes in wide use say "IPv4", which stock ignores too.
 template <std::optional<int> Settings::*kMember>
 Status parseFamily(const std::string& value, Settings& into) {
-  std::string family;
-  BRAID_TRY(parseChoice(value, {"AF_INET", "AF_INET6", "AF_UNSPEC", "IPv4", "IPv6"}, family));
-  if (family != "AF_UNSPEC") into.*kMember = family.ends_with('6') ? 6 : 4;
-  return {};
+  if (value == "AF_INET") into.*kMember = 4;
+  if (value == "AF_INET6") into.*kMember = 6;
+  return into.*kMember || value == "AF_UNSPEC" ? Status() : invalid("it is ignored; use AF_INET or AF_INET6");
 }
 
 // Only a hint for choosing an interface: NCCL checks the value, and a host name is not looked up.
@@ -136,32 +142,46 @@ Status parseBootstrapAddress(const std::string& value, Settings& into) {
 }
 
 Status parseIbDevices(const std::string& value, Settings& into) {
-  auto filter = NameFilter::parse(value);
-  if (filter.ok()) into.ibDevices = *filter;
-  return filter.status();
+  into.ibDevices = NameFilter(value);
+  return into.ibDevices.check();
 }
 
+// Stock reads up to the end of the first prefix length.
 Status parseGidRange(const std::string& value, Settings& into) {
-  into.gidRange = Subnet::parse(value);
-  return into.gidRange ? Status() : invalid("write a subnet like 10.0.0.0/8");
+  const size_t slash = value.find('/');
+  const size_t end = slash == std::string::npos ? slash : value.find_first_not_of("0123456789", slash + 1);
+  into.gidRange = Subnet::parse(value.substr(0, end));
+  if (!into.gidRange) return invalid("it is ignored; write a subnet like 10.0.0.0/8");
+  return end == std::string::npos ? Status()
+                                  : invalid("only " + value.substr(0, end) + " counts; write one subnet");
 }
 
 // "LL,Simple" or "^LL128", then perhaps ";allreduce:..." for single collectives. NCCL checks the value.
-Status parseProtocols(const std::string& value, Settings& into) {
+bool excludesProtocol(const std::string& value, const char* protocol) {
   const std::vector<std::string> sections = split(lowerCase(value), ';');
-  const auto excludes = [](const std::string& section) {
+  const auto excludes = [&](const std::string& section) {
     const std::string_view list = trim(std::string_view(section).substr(section.find(':') + 1));
     const bool negated = list.starts_with('^');
-    return (std::ranges::count(split(list.substr(negated ? 1 : 0), ','), "ll128") != 0) == negated;
+    return (std::ranges::count(split(list.substr(negated ? 1 : 0), ','), protocol) != 0) == negated;
   };
-  into.ll128Excluded = !sections.empty() && sections[0].find(':') == std::string::npos &&
-                       std::ranges::all_of(sections, excludes);
+  return !sections.empty() && sections[0].find(':') == std::string::npos &&
+         std::ranges::all_of(sections, excludes);
+}
+
+Status parseProtocols(const std::string& value, Settings& into) {
+  into.llExcluded = excludesProtocol(value, "ll");
+  into.ll128Excluded = excludesProtocol(value, "ll128");
   return noteRestriction(value, into);
 }
 
 // NCCL checks the value, and takes any other for 0.
 Status parseCollNet(const std::string& value, Settings& into) {
-  into.collNet = parseInteger(value, 0) == 1;
+  into.collNet = std::strtoll(value.c_str(), nullptr, 0) == 1;
+  return {};
+}
+
+Status parseMergeLevel(const std::string& value, Settings& into) {
+  into.mergesNothing = value.starts_with("LOC");
   return {};
 }
 
@@ -211,9 +231,12 @@ constexpr SettingSpec kTable[] = {
     {"NCCL_COLLNET_ENABLE", parseCollNet},
     {"NCCL_BRAID_REDUCERS", parseReducers},
     {"NCCL_BRAID_REDUCER_SECRET_FILE", keepText<&Settings::reducerSecretFile>},
-    {"NCCL_TOPO_FILE", noteLayout},
-    {"NCCL_GRAPH_FILE", noteLayout},
-    {"NCCL_NET_FORCE_MERGE", noteLayout},
+    {"NCCL_TOPO_FILE", noteSet<&Settings::hasTopologyFile>},
+    {"NCCL_GRAPH_FILE", noteSet<&Settings::hasGraphFile>},
+    {"NCCL_NET_FORCE_MERGE", noteSet<&Settings::forcesMerge>},
+    {"NCCL_NET_MERGE_LEVEL", parseMergeLevel},
+    {"NCCL_IB_DEVICE_PCI_ORDER", parseStockNumber<&Settings::ibPciOrder, 0, 1>},
+    {"NCCL_IB_MERGE_NICS", parseStockNumber<&Settings::mergeNics, 0, 1>},
     {"NCCL_BRAID_TRANSPORT", parseTransport},
     {"NCCL_BRAID_BOND", parseBond},
     {"NCCL_BRAID_PEER_TIMEOUT", parsePeerTimeout},
@@ -250,7 +273,11 @@ Result<Settings> parseSettings(const Environment& environment) {
     const auto found = environment.find(spec.name);
     const std::string value(found == environment.end() ? "" : trim(found->second));
     if (value.empty()) continue;
-    BRAID_TRY(spec.parse(value, settings).within(format("%s=%s is not valid", spec.name, value.c_str())));
+    const Status status =
+        spec.parse(value, settings).within(format("%s=%s is not valid", spec.name, value.c_str()));
+    if (status.ok()) continue;
+    if (std::string_view(spec.name).starts_with(kOwnPrefix)) return status;
+    settings.oddValues.push_back(status.message());
   }
   return settings;
 }

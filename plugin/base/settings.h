@@ -33,7 +33,10 @@ struct Settings {
   bool zeroCopy = true;
   std::string metricsFolder;
   std::optional<bool> bond;
-  bool layoutIsGiven = false;             // NCCL has been told about single NICs, by name
+  bool hasTopologyFile = false;
+  bool hasGraphFile = false;
+  bool forcesMerge = false;
+  bool mergesNothing = false;
   std::chrono::seconds peerTimeout{300};  // 0 is never
 
   bool collNet = false;
@@ -48,7 +51,10 @@ struct Settings {
   std::optional<int> connectRetries;
   std::optional<int> retrySleepMs;
 
+  bool llExcluded = false;
   bool ll128Excluded = false;
+  std::optional<int> mergeNics;
+  std::optional<int> ibPciOrder;
   std::optional<int> ibDisabled;
   NameFilter ibDevices;
   std::optional<int> gidIndex;
@@ -74,6 +80,12 @@ struct Settings {
   std::string instance;
   bool deterministic = false;
   bool choicesRestricted = false;  // by NCCL_ALGO or NCCL_PROTO
+
+  // What is wrong with the values of NCCL's own variables. Stock runs with them, so they stop nothing.
+  std::vector<std::string> oddValues;
+
+  // Whether NCCL may have been told about single NICs, by name or number.
+  bool layoutIsGiven() const { return hasTopologyFile || hasGraphFile || forcesMerge; }
 };
 
 struct SettingSpec {
@@ -87,7 +99,7 @@ std::span<const SettingSpec> settingsTable();
 using Environment = std::map<std::string, std::string>;
 Environment processEnvironment();
 
-// Fails with the variable, its value and what it should be.
+// For an NCCL_BRAID_ variable it fails with the name, its value and what it should be.
 Result<Settings> parseSettings(const Environment& environment);
 
 // One warning for each NCCL_BRAID_ variable that means nothing.

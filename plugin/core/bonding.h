@@ -1,4 +1,4 @@
-// Which NICs are shown to NCCL as one device.
+// Which NICs may carry one connection, together or one after the other.
 #pragma once
 
 #include <span>
@@ -9,18 +9,32 @@
 
 namespace braid {
 
-struct BondingFacts {
-  std::optional<bool> wanted;         // NCCL_BRAID_BOND; empty for auto
-  bool layoutIsGiven = false;         // the user has told NCCL about single NICs, by name
-  std::vector<std::string> gpuPaths;  // in sysfs
+class Bonding {
+ public:
+  // `ncclRunsOwnRdma` is whether NCCL may run its own RDMA back ends beside Braid, and go by Braid's device
+  // numbers there. `root` stands for "/".
+  Bonding(const Settings& settings, bool ncclRunsOwnRdma, const std::string& root = "");
 
-  static BondingFacts of(const Settings& settings, const std::string& root = "");
+  // The members of each device, as indices into `rails`. Every rail is in exactly one.
+  std::vector<std::vector<size_t>> plan(std::span<const RailInfo> rails) const;
+
+  // Whether GPU memory may go through `other` although NCCL takes it to go through `shown`. NCCL allows LL128
+  // only on PCIe paths that keep 128 bytes together, and decides that once.
+  bool mayStandIn(const RailInfo& shown, const RailInfo& other) const;
+
+  // Whether NCCL may fuse devices of this transport.
+  bool letsNcclFuse(const RailInfo& rail) const;
+
+ private:
+  bool belongTogether(const RailInfo& one, const RailInfo& other) const;
+
+  const Settings& settings_;
+  bool ncclRunsOwnRdma_;
+  bool topologyIsGiven_;
+  std::vector<std::string> gpuPaths_;  // in sysfs
 };
 
 // Whether one connection can be spread over both.
 bool areOfOneKind(const RailInfo& one, const RailInfo& other);
-
-// The members of each device, as indices into `rails`. Every rail is in exactly one.
-std::vector<std::vector<size_t>> planBonds(std::span<const RailInfo> rails, const BondingFacts& facts);
 
 }  // namespace braid

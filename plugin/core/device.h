@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bitset>
 #include <vector>
 
 #include "plugin/transport/rail.h"
@@ -38,7 +39,8 @@ class WatchedRail {
 struct Device {
   std::vector<WatchedRail*> rails;
   size_t members = 1;
-  size_t firstFallback = 0;  // 0 if the members are of the fallback transport themselves
+  size_t firstFallback = 0;               // 0 if the members are of the fallback transport themselves
+  std::bitset<kMostRails> barredFromGpu;  // standbys on a PCIe path where LL128 is not safe
 
   Rail& rail(size_t index = 0) const { return rails[index]->rail(); }
   const Capabilities& can(size_t index = 0) const { return rail(index).info().capabilities; }

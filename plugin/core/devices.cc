@@ -6,7 +6,7 @@
 #include "plugin/base/interface_choice.h"
 #include "plugin/base/log.h"
 #include "plugin/base/text.h"
-#include "plugin/core/bonding.h"
+#include "plugin/core/transport_choice.h"
 
 namespace braid {
 namespace {
@@ -26,26 +26,31 @@ std::vector<std::unique_ptr<WatchedRail>> watched(Rails rails) {
 bool mustNotPassForStocks(const RailInfo& rail, const Settings& settings) {
   const Capabilities& can = rail.capabilities;
   const bool hostOnly = settings.collNet || !(can.gpuMemory || can.dmaBuf);
-  return rail.reachesGpuForOthers && hostOnly && !settings.layoutIsGiven;
+  return rail.reachesGpuForOthers && hostOnly && !settings.layoutIsGiven();
 }
 
 }  // namespace
 
-Devices::Devices(std::span<const Transport> transports) {
+Devices::Devices(std::span<const Transport> transports, bool ncclRunsOwnRdma) {
   failure_ = discoverHost();
-  if (failure_.ok()) failure_ = discoverRails(transports);
+  auto chosen = failure_.ok() ? chooseTransport(host_, transports) : failure_;
+  failure_ = chosen.status();
   if (!failure_.ok()) {
     log::warn("version " BRAID_VERSION " cannot start: " + failure_.message());
     return;
   }
+  rails_ = watched(std::move(chosen->rails));
+  fallbacks_ = watched(std::move(chosen->fallbacks));
+  onFallback_ = chosen->onFallback;
   std::vector<RailInfo> infos;
   std::vector<std::string> summaries;
   for (const auto& rail : rails_) summaries.push_back(infos.emplace_back(rail->rail().info()).summary);
   log::startUp("version " BRAID_VERSION ", transport " + infos[0].transportName + ", NICs " +
                join(summaries, ", "));
 
-  const BondingFacts facts = infos.size() > 1 ? BondingFacts::of(host_.settings) : BondingFacts();
-  for (std::vector<size_t>& members : planBonds(infos, facts)) add(std::move(members), {});
+  bonding_.emplace(host_.settings, ncclRunsOwnRdma);
+  ncclRunsOwnRdma_ = ncclRunsOwnRdma;
+  for (std::vector<size_t>& members : bonding_->plan(infos)) add(std::move(members), {});
   physicalCount_ = static_cast<int>(entries_.size());
 }
 
@@ -70,6 +75,7 @@ Result<DeviceProperties> Devices::properties(int device) const {
                           first.capabilities.gpuMemory,
                           first.capabilities.dmaBuf,
                           static_cast<int>(shown.members.size()),
+                          placeOf(shown.members),
                           shown.parts};
 }
 
@@ -80,11 +86,18 @@ Result<Device> Devices::device(int index) const {
   Device device{.members = members.size()};
   for (const size_t member : members) device.rails.push_back(rails_[member].get());
 
-  const size_t most = onFallback_ ? kMostRails : members.size() + kMostRdmaStandbys;
-  for (size_t step = 1; step < rails_.size() && device.rails.size() < most; ++step) {
+  std::vector<size_t> standbys;
+  for (size_t step = 1; step < rails_.size(); ++step) {
     const size_t other = (members[0] + step) % rails_.size();
     if (std::ranges::count(members, other) == 0 && infoOf(other).fabric == infoOf(members[0]).fabric)
-      device.rails.push_back(rails_[other].get());
+      standbys.push_back(other);
+  }
+  const auto isNear = [&](size_t other) { return bonding_->mayStandIn(infoOf(members[0]), infoOf(other)); };
+  std::ranges::stable_partition(standbys, isNear);
+  standbys.resize(std::min(standbys.size(), onFallback_ ? kMostRails - members.size() : kMostRdmaStandbys));
+  for (const size_t standby : standbys) {
+    device.barredFromGpu[device.rails.size()] = !isNear(standby);
+    device.rails.push_back(rails_[standby].get());
   }
   device.firstFallback = onFallback_ ? 0 : device.rails.size();
   for (size_t step = 0; step < std::min(fallbacks_.size(), kMostFallbacks); ++step)
@@ -122,6 +135,25 @@ void Devices::watchLinks() {
   for (const auto& rail : fallbacks_) rail->refresh();
 }
 
+// As stock has it: a fusion's plane is a mark, and a bit for each of its planes in the order first seen.
+RailAndPlane Devices::placeOf(std::span<const size_t> members) const {
+  constexpr int kFusedPlanes = 1 << 14;
+  RailAndPlane place = infoOf(members[0]).place;
+  std::vector<int> planes{-1};
+  for (size_t rail = 0; rail < rails_.size(); ++rail) {
+    if (std::ranges::count(planes, infoOf(rail).place.plane) == 0) planes.push_back(infoOf(rail).place.plane);
+  }
+  if (members.size() == 1) return place;
+  int bits = 0;
+  for (const size_t member : members) {
+    if (infoOf(member).place.rail != place.rail) place.rail = -1;
+    bits |=
+        1 << std::min<ptrdiff_t>(std::ranges::find(planes, infoOf(member).place.plane) - planes.begin(), 13);
+  }
+  place.plane = bits == 1 ? -1 : kFusedPlanes | bits;
+  return place;
+}
+
 // NCCL tells devices apart by name, and a fusion that repeats its first part's takes that one's place in the
 // topology. A fusion that is on no PCI bus must, because NCCL loses it when it looks for a new place.
 void Devices::add(std::vector<size_t> members, std::vector<int> parts) {
@@ -131,7 +163,15 @@ void Devices::add(std::vector<size_t> members, std::vector<int> parts) {
   std::string name = join(names, "+");
   while (parts.size() > 1 && std::ranges::count(entries_, name, &Entry::name) != 0) name += '+';
   if (members.size() > 1) log::startUp("connections on " + name + " are striped over its NICs");
-  if (mustNotPassForStocks(infoOf(members[0]), host_.settings)) name += "-host";
+  // NCCL keeps one number for each name, and looks it up in its own list for GIN and RMA.
+  const int number = static_cast<int>(entries_.size());
+  const bool isRenumbered =
+      ncclRunsOwnRdma_ && members.size() == 1 && infoOf(members[0]).stockNumber.value_or(number) != number;
+  if (mustNotPassForStocks(infoOf(members[0]), host_.settings)) {
+    name += "-host";
+  } else if (isRenumbered && parts.empty()) {
+    name += "-braid";
+  }
   if (!parts.empty() && infoOf(members[0]).pciPath.empty()) name = entries_[parts[0]].name;
   entries_.push_back({std::move(name), std::move(members), std::move(parts)});
 }
@@ -148,6 +188,7 @@ Status Devices::discoverHost() {
   for (const std::string& warning : unknownSettings(environment)) log::warn(warning);
   auto settings = parseSettings(environment);
   BRAID_TRY(settings.status());
+  for (const std::string& odd : settings->oddValues) log::startUp(odd);
   auto all = discoverInterfaces();
   BRAID_TRY(all.status());
   auto chosen = chooseInterfaces(*all, *settings);
@@ -158,32 +199,6 @@ Status Devices::discoverHost() {
   });
   host_ = {std::move(*settings), std::move(*chosen), std::move(*all), reachable > 1, usableCores()};
   return {};
-}
-
-Status Devices::discoverRails(std::span<const Transport> transports) {
-  const std::string& wanted = host_.settings.transport;
-  const bool named = wanted != "auto";
-  std::vector<std::string> names;
-  for (const Transport& transport : transports) {
-    names.emplace_back(transport.name);
-    if (named && wanted != transport.name) continue;
-    onFallback_ = &transport == &transports.back();
-    auto rails = transport.discover(host_);
-    if (!rails.ok() && !named && !onFallback_) {
-      const std::string why =
-          format("not using transport %s: %s", transport.name, rails.status().message().c_str());
-      isAbsent(rails.status()) ? log::detail(why) : log::alert(why);
-      continue;
-    }
-    BRAID_TRY(rails.status().within(format("transport %s", transport.name)));
-    rails_ = watched(std::move(*rails));
-    if (named || onFallback_) return {};
-    if (auto fallbacks = transports.back().discover(host_); fallbacks.ok())
-      fallbacks_ = watched(std::move(*fallbacks));
-    return {};
-  }
-  return {Blame::kUsage,
-          "NCCL_BRAID_TRANSPORT=" + wanted + " is not in this version, which has " + join(names, ", ")};
 }
 
 }  // namespace braid

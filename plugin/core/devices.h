@@ -4,6 +4,7 @@
 #include <mutex>
 #include <span>
 
+#include "plugin/core/bonding.h"
 #include "plugin/core/device.h"
 
 namespace braid {
@@ -18,6 +19,7 @@ struct DeviceProperties {
   bool gpuMemory = false;
   bool dmaBuf = false;
   int nics = 1;
+  RailAndPlane place;
   std::span<const int> parts;  // the devices that NCCL had fused into it; empty for a physical one
 };
 
@@ -28,8 +30,8 @@ struct DeviceProperties {
 // shows one placeholder device, and every use of that device fails with the cause.
 class Devices {
  public:
-  // `transports` is in order of preference. The last is the fallback, with a rail for each interface.
-  explicit Devices(std::span<const Transport> transports);
+  // The arguments are those of chooseTransport and Bonding.
+  Devices(std::span<const Transport> transports, bool ncclRunsOwnRdma);
 
   const Host& host() const { return host_; }
   // Empty if Braid cannot start.
@@ -39,6 +41,7 @@ class Devices {
   Result<DeviceProperties> properties(int device) const;
   Result<Device> device(int index) const;
 
+  bool letsNcclFuse() const { return !failure_.ok() || bonding_->letsNcclFuse(infoOf(0)); }
   // One device made of these physical ones. Asking again gives the same.
   Result<int> fuse(std::span<const int> parts);
 
@@ -52,14 +55,16 @@ class Devices {
   };
 
   Status discoverHost();
-  Status discoverRails(std::span<const Transport> transports);
+  RailAndPlane placeOf(std::span<const size_t> members) const;
   void add(std::vector<size_t> members, std::vector<int> parts);
   Result<const Entry*> entry(int index) const;
   const RailInfo& infoOf(size_t rail) const { return rails_[rail]->rail().info(); }
 
   Host host_;
+  std::optional<Bonding> bonding_;
   std::vector<std::unique_ptr<WatchedRail>> rails_;
   std::vector<std::unique_ptr<WatchedRail>> fallbacks_;
+  bool ncclRunsOwnRdma_ = false;
   bool onFallback_ = false;
   int physicalCount_ = 1;
   Status failure_;

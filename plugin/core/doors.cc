@@ -20,12 +20,22 @@ Result<std::array<Door, 4>> Doors::describe(size_t interface) {
       doors[count++].chosen = entry.interface == interface ? 1 : 0;
     }
   };
-  add([&](const Entry& entry) { return entry.interface == interface; });
+  // The chosen NIC's further addresses leave room for one of another NIC, and its last resort comes last.
+  const auto isLastResort = [&](const Entry& entry) {
+    const IpAddress& address = entry.door.address;
+    return address.version == 6 && address.isLinkLocal() &&
+           host_.interfaces[entry.interface].addresses[0].address != address;
+  };
+  const size_t mostChosen = doors.size() - (host_.interfaces.size() > 1 ? 1 : 0);
+  add([&](const Entry& entry) {
+    return entry.interface == interface && !isLastResort(entry) && count < mostChosen;
+  });
   for (const int version : {4, 6}) {
     add([&](const Entry& entry) {
-      return entry.interface != interface && entry.door.address.version == version;
+      return entry.interface != interface && entry.door.address.version == version && !isLastResort(entry);
     });
   }
+  add([&](const Entry& entry) { return entry.interface == interface && isLastResort(entry); });
   return doors;
 }
 

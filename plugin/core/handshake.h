@@ -58,7 +58,7 @@ static_assert(sizeof(Handle) == 128 && std::has_unique_object_representations_v<
 struct Roster {
   struct Entry {
     Fabric fabric{};
-    std::array<Door, 2> doors{};  // of the NIC that carries its handshakes; unused ones have no address
+    std::array<Door, 4> doors{};  // of the NIC that carries its handshakes; unused ones have no address
   };
 
   uint8_t count = 0;
@@ -108,7 +108,7 @@ struct Greeting {
   void setComplaint(const Status& cause, uint8_t about, bool isLasting);
   Status failure() const;
 };
-static_assert(sizeof(Greeting) == 1640 && std::has_unique_object_representations_v<Greeting>);
+static_assert(sizeof(Greeting) == 2168 && std::has_unique_object_representations_v<Greeting>);
 
 // Sent only in the call that gives NCCL its connection. Before 2.27 NCCL starts several connects for one
 // shared connection and abandons the losers; a receiver that accepted one of those would wait for ever.

@@ -17,8 +17,8 @@ using Ticket = uint64_t;
 // Its calls are safe from any thread.
 class Network {
  public:
-  explicit Network(std::span<const Transport> transports)
-      : devices_(transports), acceptor_(devices_.host(), agreement_) {}
+  explicit Network(std::span<const Transport> transports, bool ncclRunsOwnRdma = false)
+      : devices_(transports, ncclRunsOwnRdma), acceptor_(devices_.host(), agreement_) {}
 
   Devices& devices() { return devices_; }
 

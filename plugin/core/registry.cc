@@ -71,6 +71,11 @@ Status Registry::flush(const Registration& target, const std::byte* data) {
 
 Status Registry::extend(Registration& registration, size_t rail) const {
   if (registration.regions_[rail]) return {};
+  if (registration.onGpu() && device_.barredFromGpu[rail]) {
+    return {Blame::kUsage,
+            device_.rail(rail).info().name +
+                " is too far from the GPU to stand in while LL128 is allowed; NCCL_PROTO=^LL128 lets it"};
+  }
   if (registration.sealed_)
     return {Blame::kUsage, device_.rail(rail).info().name + " cannot reach this connection's GPU memory"};
   auto region = device_.rail(rail).registerMemory(registration.memory_);

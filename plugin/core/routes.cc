@@ -30,16 +30,22 @@ std::string Route::text() const {
 }
 
 std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors) {
-  enum Rank { kLocal, kPaired, kRouted, kUnbound, kOtherPaired, kOtherUnbound };
+  enum Rank { kLocal, kPaired, kRouted, kUnbound, kOtherPaired, kOtherUnbound, kLinkLocal };
   const Interface& own = host.interfaces[interface];
   std::multimap<Rank, Route> ranked;
   for (const Door& door : doors) {
     if (door.address.version == 0) continue;
     const bool chosen = door.chosen != 0;
     const Route anyWay{{.interfaceIndex = own.index}, {door.address, door.port}};
-    // Traffic within the host crosses no NIC. Another NIC's address that both hosts have leads nowhere.
+    // Traffic within the host crosses no NIC. A further address that both hosts have leads nowhere.
     if (door.address.isLoopback() || isOwnAddress(host, door.address)) {
-      if (chosen) ranked.emplace(kLocal, anyWay);
+      if (chosen && (door.address.isLoopback() || isOwnAddress(host, doors[0].address)))
+        ranked.emplace(kLocal, anyWay);
+      continue;
+    }
+    // All links have the same link-local subnet, so sharing it shows nothing.
+    if (door.address.isLinkLocal() && !doors[0].address.isLinkLocal()) {
+      if (const auto pair = routeWithinSubnet(own, door)) ranked.emplace(kLinkLocal, *pair);
       continue;
     }
     ranked.emplace(chosen ? kUnbound : kOtherUnbound, anyWay);
@@ -50,10 +56,10 @@ std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<cons
     }
     if (pair) ranked.emplace(chosen ? kPaired : kOtherPaired, *pair);
     if (pair || !chosen || !own.leadsOut()) continue;
-    for (const Subnet& subnet : own.addresses) {
-      if (subnet.address.version == door.address.version)
-        ranked.emplace(kRouted, boundRoute(own, subnet, door));
-    }
+    const auto source = std::ranges::find_if(own.addresses, [&](const Subnet& subnet) {
+      return subnet.address.version == door.address.version && !subnet.address.isLinkLocal();
+    });
+    if (source != own.addresses.end()) ranked.emplace(kRouted, boundRoute(own, *source, door));
   }
   std::vector<Route> routes;
   routes.reserve(ranked.size());

@@ -55,7 +55,10 @@ struct RailInfo {
   size_t interface = 0;  // which of Host::interfaces carries its handshakes
   bool staysOnHost = false;
   bool reachesGpuForOthers = false;  // stock NCCL may use it for GPU memory, whatever its capabilities say
-  std::string summary;               // for the start-up line
+  // If stock NCCL knows an RDMA adapter by this name: its number in stock's list, or -1 if that is unknown.
+  std::optional<int> stockNumber;
+  RailAndPlane place;
+  std::string summary;  // for the start-up line
   Capabilities capabilities;
 };
 
@@ -113,6 +116,12 @@ using Rails = std::vector<std::unique_ptr<Rail>>;
 // Not having a transport's library or hardware is normal, unlike having it in a state that cannot work.
 inline Status absent(std::string why) { return {Blame::kUsage, std::move(why), ENODEV}; }
 inline bool isAbsent(const Status& status) { return status.errorNumber() == ENODEV; }
+
+// Falling back to TCP would be far slower than what the host has without Braid.
+inline Status outclassed(std::string why) { return {Blame::kUsage, std::move(why), EPERM}; }
+inline bool isOutclassed(const Status& status) {
+  return status.errorNumber() == EPERM && status.blame() == Blame::kUsage;
+}
 
 struct Transport {
   const char* name;                             // as in NCCL_BRAID_TRANSPORT

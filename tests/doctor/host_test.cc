@@ -50,6 +50,17 @@ TEST_CASE("The doctor shows which interfaces the plugin keeps, and why not the o
   CHECK_MENTIONS(none.about("cannot-start"), "matches NCCL_BRAID_IFNAME=cut0");
 }
 
+TEST_CASE("On an EFA whose own plugin is installed, auto refuses to start and names that", "[doctor]") {
+  Patient patient;
+  patient.useVerbs("none");
+  patient.home.write("verbs-none/bus/pci/drivers/efa/0000:10:1b.0", "");
+  CHECK(patient.examine().transport == "socket");
+  std::filesystem::create_symlink(testSetting("BRAID_TEST_OTHER_PLUGIN"),
+                                  patient.at("lib/libnccl-net-ofi.so"));
+  CHECK_MENTIONS(patient.examine().about("cannot-start"), "EFA and its own plugin, libnccl-net-ofi.so");
+  CHECK(patient.examine({{"NCCL_BRAID_TRANSPORT", "socket"}}).transport == "socket");
+}
+
 TEST_CASE("The doctor shows each port and GID", "[doctor]") {
   Patient patient;
   patient.useVerbs("roce", "3");

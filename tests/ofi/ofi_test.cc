@@ -102,14 +102,14 @@ ISOLATED_TEST("auto does not load libfabric on a host without its hardware", "[s
   EXPECT(logged("no NIC needs libfabric") && loadedFabric() == nullptr);
 }
 
-ISOLATED_TEST("auto asks for the provider of an EFA, and warns if that is not to be had", "[set-up]") {
+ISOLATED_TEST("on an EFA, auto takes TCP as stock does, and says what would be faster", "[set-up]") {
   const ScratchFolder sysfs;
   std::filesystem::create_directories(sysfs.path() / "bus/pci/drivers/efa/0000:10:1b.0");
   setenv("SYSFS_PATH", sysfs.path().c_str(), 1);
   setenv("NCCL_BRAID_TRANSPORT", "auto", 1);
   const Net net;
-  EXPECT(logged("WARN NET/Braid : not using transport ofi") && logged("has no provider efa"));
-  EXPECT(logged("transport socket"));
+  EXPECT(logged("WARN NET/Braid : not using transport ofi") && logged("Install aws-ofi-nccl"));
+  EXPECT(logged("transport socket") && loadedFabric() == nullptr);
 }
 
 ISOLATED_TEST("signal handlers and the environment stay as they were, and NCCL_IB_DISABLE is ignored",
@@ -169,7 +169,7 @@ ISOLATED_TEST("a peer that is stopped in mid-message is waited for past the time
   kill(peer.pid(), SIGCONT);
   sender.finish(send);
   peer.join();
-  EXPECT(warningsSinceStart() == 0);
+  EXPECT(warningsSinceStart() == 1 && logged("a request has waited"));
   sender.close();
 }
 

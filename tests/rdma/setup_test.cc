@@ -104,6 +104,36 @@ ISOLATED_TEST("an adapter whose GPU-direct is withheld does not go by stock's na
   });
 }
 
+ISOLATED_TEST("adapters are listed one for one, with the rails and planes of NCCL_IB_HCA", "") {
+  useDevice("roce", {{"STRICT_VERBS_COUNT", "4"}, {"NCCL_IB_HCA", "=mlx5_0::0:7,mlx5_1::0:9,mlx5_3:1:2"}});
+  const Net net;
+  int count = 0;
+  EXPECT(net->devices(&count) == Result::kSuccess && count == 3);
+  const auto isAt = [&](int device, const std::string& name, int rail, int plane) {
+    const nccl::PropertiesV12 found = propertiesOf(net, device);
+    return found.name == name && found.railId == rail && found.planeId == plane && found.latency == 0;
+  };
+  EXPECT(isAt(0, "mlx5_0", 0, 7) && isAt(1, "mlx5_1", 0, 9) && isAt(2, "mlx5_3", 2, -1));
+  decltype(nccl::PropertiesV12::vProps) parts{2, {0, 1}};
+  int fused = 0;
+  EXPECT(net->makeVDevice(&fused, &parts) == Result::kSuccess && isAt(fused, "mlx5_0+mlx5_1", 0, 0x4006));
+}
+
+ISOLATED_TEST("a queue pair that cannot be destroyed is stopped, so that nothing lands after a close", "") {
+  useDevice("erdma-compat", {{"STRICT_VERBS_MTU", "8500"}, {"STRICT_VERBS_FAULT", "no-destroy"}});
+  const Net net;
+  Link link(net);
+  link.pass(kSmall);
+  link.sender.close();
+  link.receiver.close();
+  await([] { return counter("live_qps") > 0 && counter("stopped_qps") == counter("live_qps"); });
+}
+
+ISOLATED_TEST("NCCL_IB_MERGE_NICS=0 leaves NCCL nothing to fuse with", "") {
+  useDevice("ib", {{"STRICT_VERBS_COUNT", "2"}, {"NCCL_IB_MERGE_NICS", "0"}});
+  EXPECT(Net()->makeVDevice == nullptr);
+}
+
 ISOLATED_TEST("stock's variables and the communicator's traffic class reach the queue pair", "") {
   forEach({true, false}, [](bool variables) {
     useDevice("roce", {{"STRICT_VERBS_COUNT", "3"}, {"NCCL_IB_HCA", "^=mlx5_0,mlx5_2:1"}});
@@ -212,7 +242,7 @@ ISOLATED_TEST("eRDMA reports the instance's bandwidth where its GPUs tell it", "
     sysfs.write("bus/pci/devices/0000:0" + std::to_string(gpu) + ":01.0/device", "0x2bb3");
   }
   useDevice("erdma-compat", {{"STRICT_VERBS_SYSFS", sysfs.path()}, {"STRICT_VERBS_COUNT", "2"}});
-  EXPECT(propertiesOf(Net()).speed == 2 * 180'000);  // bonded
+  EXPECT(propertiesOf(Net()).speed == 180'000);  // bonded
 }
 
 ISOLATED_TEST("an RDMA path that does not work fails a named transport on both ends", "") {

@@ -80,7 +80,7 @@ ISOLATED_TEST("a routed pod with no variables uses its veth, not a dead-end brid
   };
   SecondHost peer(1, pod("10.1.0.1"), pod("10.2.0.2"), receiveOn(0));
   sendFrom(0, peer);
-  EXPECT(logged("transport socket, NICs eth0 (10.1.0.1, 10000 Mb/s") && !logged("cni0") && !logged("WARN"));
+  EXPECT(logged("transport socket, NICs eth0 (10.1.0.1, ") && !logged("cni0") && !logged("WARN"));
 }
 
 ISOLATED_TEST("a dual-stack host reaches one that has only IPv6", "[hosts]") {
@@ -104,6 +104,28 @@ ISOLATED_TEST("an interface with only a link-local address works when it is name
   shell(untilUsable);
   sendFrom(0, peer);
   EXPECT(logged("at [fe80::"));
+}
+
+ISOLATED_TEST("hosts on a cable with self-assigned addresses need no variables", "[hosts]") {
+  SecondHost peer(1, "ip addr add 169.254.10.1/16 dev eth0", "ip addr add 169.254.20.2/16 dev eth0",
+                  receiveOn(0));
+  sendFrom(0, peer);
+  EXPECT(logged("at 169.254.20.2:") && !logged("WARN"));
+}
+
+ISOLATED_TEST("a named interface is used with whichever of its addresses reaches the peer", "[hosts]") {
+  setenv("NCCL_BRAID_IFNAME", "eth0", 1);
+  for (const std::string shared : {"10.5.0.", "169.254.7.", "fe80::"}) {
+    Child([&](const Channel&) {
+      const auto configure = [&](const std::string& host) {
+        return "ip addr flush dev eth0; ip addr add 10." + host + ".0.1/24 dev eth0; ip addr add " + shared +
+               host + "/24 dev eth0";
+      };
+      SecondHost peer(1, configure("1"), configure("2"), receiveOn(0));
+      sendFrom(0, peer);
+      EXPECT(logged(shared == "fe80::" ? "at [fe80::" : "at " + shared + "2:"));
+    }).join();
+  }
 }
 
 ISOLATED_TEST("NICs pair by subnet, whatever their order", "[hosts]") {

@@ -67,14 +67,14 @@ ISOLATED_TEST("strangers are dropped and counted while the real peer connects", 
   link.sender.close();
 }
 
-ISOLATED_TEST("a listener that NCCL never polls hints at tuners that differ", "") {
+ISOLATED_TEST("a listener that NCCL never polls hints at ranks that differ", "") {
   setenv("NCCL_BRAID_PEER_TIMEOUT", "1", 1);
   const Net net;
   EXPECT(net.tryAccept(net.listen()) == nullptr);
   usleep(1'200'000);
   EXPECT(!logged("WARN"));
   net.listen();
-  await([] { return logged("NCCL_RUNTIME_CONNECT=0 turns into an error. This rank has tuner model"); });
+  await([] { return logged("A rank is late, or the ranks differ in NCCL_ALGO"); });
 }
 
 ISOLATED_TEST("a crowd of silent callers holds a bounded number of descriptors", "") {

@@ -97,7 +97,7 @@ Config Config::fromEnvironment() {
   const size_t colon = fault.find(':');
   config.fault =
       static_cast<Fault>(choice(fault.substr(0, colon), {"none", "port-down", "no-gid", "unroutable",
-                                                         "no-immediate", "completion-error"}));
+                                                         "no-immediate", "no-destroy", "completion-error"}));
   if (config.fault == Fault::kCompletionError)
     config.failingRequest = number(fault.substr(colon + 1), 1, INT_MAX);
   config.sysfs = setting("STRICT_VERBS_SYSFS", "");

@@ -9,7 +9,15 @@
 namespace strict_verbs {
 
 enum class Kind : uint8_t { kNone, kIb, kRoce, kErdmaStandard, kErdmaCompat, kErdmaRoce };
-enum class Fault : uint8_t { kNone, kPortDown, kNoGid, kUnroutable, kNoImmediate, kCompletionError };
+enum class Fault : uint8_t {
+  kNone,
+  kPortDown,
+  kNoGid,
+  kUnroutable,
+  kNoImmediate,
+  kNoDestroy,
+  kCompletionError
+};
 
 struct Config {
   static Config fromEnvironment();

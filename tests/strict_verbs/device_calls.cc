@@ -171,6 +171,7 @@ extern "C" uint64_t strict_verbs_counter(const char* name) {
       {"registrations", &Counters::registrations},
       {"relaxed_mrs", &Counters::relaxedRegions},
       {"live_qps", &Counters::liveQueuePairs},
+      {"stopped_qps", &Counters::stoppedQueuePairs},
       {"sends", &Counters::sends},
       {"writes", &Counters::writes},
       {"writes_with_imm", &Counters::writesWithImmediate},

@@ -22,7 +22,7 @@ inline constexpr Nanoseconds kSecond = 1'000'000'000;
 Nanoseconds now();
 
 struct Counters {
-  uint64_t openContexts, liveRegions, registrations, relaxedRegions, liveQueuePairs;
+  uint64_t openContexts, liveRegions, registrations, relaxedRegions, liveQueuePairs, stoppedQueuePairs;
   uint64_t requests, sends, writes, writesWithImmediate, reads, inlined, doorbells, signalled;
   uint64_t serviceLevel, trafficClass, timeout, retryCount, partitionIndex, gidIndex;
 };

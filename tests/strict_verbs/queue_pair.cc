@@ -180,6 +180,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 
   if (attr_mask & IBV_QP_ACCESS_FLAGS) pair.access = attr->qp_access_flags;
   if (attr_mask & IBV_QP_PKEY_INDEX) nic().counters.partitionIndex = attr->pkey_index;
+  if (to == IBV_QPS_ERR) ++nic().counters.stoppedQueuePairs;
   if (to == IBV_QPS_RTR) readyToReceive(pair, *attr);
   if (to == IBV_QPS_RTS && qp->state == IBV_QPS_RTR) readyToSend(pair, *attr);
   if (to == IBV_QPS_ERR) enterError(pair);
@@ -195,6 +196,7 @@ int ibv_query_qp(ibv_qp* /*qp*/, ibv_qp_attr* /*attr*/, int /*attr_mask*/, ibv_q
 int ibv_destroy_qp(ibv_qp* qp) {
   const Call call(qp);
   auto* pair = static_cast<QueuePair*>(qp);
+  if (pair->device().config.fault == Fault::kNoDestroy) return errno = EIO;
   discardWork(*pair);
   countUse(*pair, -1);
   unpin(pair->pinnedBytes);

@@ -222,6 +222,12 @@ ISOLATED_TEST("an unknown instance type fails the communicator, not net init", "
   expectRefusal("ecs.ebmgn7ex.32xlarge");
 }
 
+ISOLATED_TEST("a file's name reaches the log as text", "[tuner]") {
+  setenv("NCCL_BRAID_TUNER_FILE", "/nowhere/\x1b[2J.csv", 1);
+  expectRefusal("[2J.csv");
+  EXPECT(!logged("\x1b"));
+}
+
 ISOLATED_TEST("a wrong rule fails the communicator, not net init", "[tuner]") {
   loadWithFile("NCCL_BRAID_TUNER_FILE", "\nallreduce,0,9,tre,ll,-1,-1,-1");
   expectRefusal("file:2: unknown algorithm 'tre'; did you mean tree?");

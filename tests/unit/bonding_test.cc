@@ -21,7 +21,22 @@ class MachineWithNics : public test::ScratchFolder {
   RailInfo& addNic(const std::string& under, int numaNode = 0, int speedMbps = 100'000) {
     return rails_.emplace_back(RailInfo{.fabric = fabricNamed("TCP"),
                                         .pciPath = addFunction(under, numaNode, "0x1af4", "0x020000"),
-                                        .speedMbps = speedMbps});
+                                        .speedMbps = speedMbps,
+                                        .capabilities = {.ridesHandshake = true}});
+  }
+
+  RailInfo& addAdapter(const std::string& under, int numaNode = 0) {
+    RailInfo& rail = addNic(under, numaNode);
+    rail.fabric = fabricNamed("RoCE");
+    rail.capabilities = {.gpuMemory = true};
+    return rail;
+  }
+
+  // Of the last card.
+  RailInfo& addSecondPort() {
+    RailInfo& port = rails_.emplace_back(RailInfo(rails_.back()));
+    port.pciPath.back() = '1';
+    return port;
   }
 
   std::string addFunction(const std::string& under, int numaNode, const char* vendor, const char* pciClass) {
@@ -36,14 +51,25 @@ class MachineWithNics : public test::ScratchFolder {
   }
 
   // Such as "0+2 1".
-  std::string bonds(const Environment& environment = {}) const {
+  std::string bonds(const Environment& environment = {}, bool ncclRunsOwnRdma = false) const {
     auto settings = parseSettings(environment);
     if (!settings.ok()) return settings.status().message();
     std::string text;
-    for (const auto& members : planBonds(rails_, BondingFacts::of(*settings, path()))) {
+    for (const auto& members : Bonding(*settings, ncclRunsOwnRdma, path()).plan(rails_)) {
       for (const size_t member : members) text += (member == members[0] ? " " : "+") + std::to_string(member);
     }
     return text.substr(1);
+  }
+
+  // Those that may carry the GPU traffic of the first.
+  std::string standIns(const Environment& environment = {}) const {
+    auto settings = parseSettings(environment);
+    const Bonding bonding(*settings, true, path());
+    std::vector<std::string> found;
+    for (size_t other = 1; other < rails_.size(); ++other) {
+      if (bonding.mayStandIn(rails_[0], rails_[other])) found.push_back(std::to_string(other));
+    }
+    return join(found, " ");
   }
 
  private:
@@ -55,53 +81,57 @@ const Environment kAlwaysBond{{"NCCL_BRAID_BOND", "1"}};
 
 }  // namespace
 
-TEST_CASE("NICs of equal speed are bonded, and others only on request") {
+TEST_CASE("auto bonds the equal ports of one card, and separate cards only on request") {
   MachineWithNics machine;
-  machine.addGpu(kRootBus);
-  for (const int speed : {100'000, 25'000, 100'000}) machine.addNic(kRootBus, 0, speed);
-  CHECK(machine.bonds() == "0+2 1");
-  CHECK(machine.bonds({{"NCCL_BRAID_BOND", " Auto"}}) == "0+2 1");
-  CHECK(machine.bonds({{"NCCL_BRAID_BOND", "0"}}) == "0 1 2");
-  CHECK(machine.bonds(kAlwaysBond) == "0+1+2");
-}
-
-TEST_CASE("NICs stay apart if a GPU shares a switch with only one") {
-  MachineWithNics machine;
-  for (const char* under : {kFirstSwitch, kSecondSwitch, kFirstSwitch, kRootBus}) machine.addNic(under);
-  machine.addFunction(kFirstSwitch, 0, "0x10de", "0x068000");  // an NVSwitch
-  machine.addFunction(kFirstSwitch, 0, "0x1013", "0x030000");  // a console's display
-  CHECK(machine.bonds() == "0+1+2+3");
-  machine.addGpu(kRootBus);
-  CHECK(machine.bonds() == "0+1+2+3");
-  machine.addGpu(kFirstSwitch);
-  CHECK(machine.bonds() == "0+2 1+3");
-  machine.addGpu(kSecondSwitch);
-  CHECK(machine.bonds() == "0+2 1 3");
+  machine.addNic(kRootBus);
+  machine.addSecondPort();
+  machine.addNic(kRootBus);
+  machine.addSecondPort().speedMbps = 25'000;
+  CHECK(machine.bonds() == "0+1 2 3");
+  CHECK(machine.bonds({{"NCCL_BRAID_BOND", " Auto"}}, true) == "0+1 2 3");
+  CHECK(machine.bonds({{"NCCL_BRAID_BOND", "0"}}) == "0 1 2 3");
+  CHECK(machine.bonds({{"NCCL_NET_MERGE_LEVEL", "LOC"}}) == "0 1 2 3");
   CHECK(machine.bonds(kAlwaysBond) == "0+1+2+3");
 }
 
-TEST_CASE("NICs stay apart if a GPU shares a NUMA node with only one") {
+TEST_CASE("TCP NICs on no PCI bus are bonded, and such RDMA adapters are not") {
   MachineWithNics machine;
-  for (const int node : {0, 1, 0}) machine.addNic(kRootBus, node);
-  CHECK(machine.bonds() == "0+1+2");
-  machine.addGpu(kRootBus, 1);
-  CHECK(machine.bonds() == "0+2 1");
+  for (int nic = 0; nic < 2; ++nic) machine.addNic(kRootBus).pciPath.clear();
+  for (int nic = 0; nic < 2; ++nic) machine.addAdapter(kRootBus).pciPath.clear();
+  CHECK(machine.bonds() == "0+1 2 3");
 }
 
-TEST_CASE("NICs of a guest that knows no NUMA nodes are bonded, and so are virtual ones") {
+TEST_CASE("an adapter's ports stay apart if NCCL numbers them too, or if the user tells them apart") {
   MachineWithNics machine;
-  machine.addGpu(kRootBus, -1);
-  const bool areVirtual = GENERATE(false, true);
-  for (int nic = 0; nic < 2; ++nic) {
-    RailInfo& rail = machine.addNic(kRootBus, -1);
-    if (areVirtual) rail.pciPath.clear();
-  }
-  CHECK(machine.bonds() == "0+1");
+  machine.addAdapter(kFirstSwitch);
+  machine.addSecondPort();
+  machine.addAdapter(kSecondSwitch);
+  machine.addSecondPort().place.plane = 1;
+  CHECK(machine.bonds() == "0+1 2 3");
+  CHECK(machine.bonds({}, true) == "0 1 2 3");
+  CHECK(machine.bonds({{"NCCL_IB_MERGE_NICS", "0"}}) == "0 1 2 3");
+}
+
+TEST_CASE("GPU traffic leaves its PCIe switch only where NCCL does not use LL128") {
+  MachineWithNics machine;
+  for (const char* under : {kFirstSwitch, kFirstSwitch, kSecondSwitch, kRootBus}) machine.addAdapter(under);
+  machine.addAdapter(kRootBus, 1);
+  machine.addFunction(kFirstSwitch, 0, "0x10de", "0x068000");  // an NVSwitch
+  machine.addFunction(kFirstSwitch, 0, "0x1013", "0x030000");  // a console's display
+  machine.addGpu(kRootBus);
+  CHECK(machine.standIns() == "1 2 3");
+  CHECK(machine.standIns({{"NCCL_TOPO_FILE", "something"}}) == "1");
+  machine.addGpu(kFirstSwitch);
+  CHECK(machine.standIns() == "1");
+  CHECK(machine.standIns({{"NCCL_PROTO", "^LL128"}}) == "1 2 3 4");
+  CHECK(machine.bonds(kAlwaysBond) == "0+1 2+3 4");
+  CHECK(machine.bonds({{"NCCL_BRAID_BOND", "1"}, {"NCCL_PROTO", "Simple"}}) == "0+1+2+3+4");
 }
 
 TEST_CASE("NICs that NCCL may have been told of by name keep their names") {
   MachineWithNics machine;
-  for (int nic = 0; nic < 2; ++nic) machine.addNic(kRootBus);
+  machine.addNic(kRootBus);
+  machine.addSecondPort();
   for (const char* name : {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE", "NCCL_NET_FORCE_MERGE"}) {
     CAPTURE(name);
     CHECK(machine.bonds({{name, "something"}}) == "0 1");

@@ -81,11 +81,46 @@ TEST_CASE("settings are read as people type them") {
 TEST_CASE("a mistyped value is named, with the cure") {
   CHECK_THAT(errorOf({{"NCCL_BRAID_TRANSPORT", "sokcet"}}),
              Mentions("NCCL_BRAID_TRANSPORT=sokcet") && Mentions("did you mean socket?"));
-  CHECK_THAT(errorOf({{"NCCL_SOCKET_NTHREADS", "four"}}), Mentions("use a whole number"));
   CHECK_THAT(errorOf({{"NCCL_BRAID_IFNAME", "10.0.0.0/33"}}), Mentions("10.0.0.0/33 is not a subnet"));
   for (const char* range : {"abc", "5-4", "0-10", "1-65536", "10-", "-10", "1:2", "1-2-3"}) {
     CHECK_THAT(errorOf({{"NCCL_BRAID_PORT_RANGE", range}}), Mentions("write LOW-HIGH"));
   }
+}
+
+TEST_CASE("no value of a variable of NCCL's own stops Braid") {
+  for (const SettingSpec& spec : settingsTable()) {
+    if (std::string_view(spec.name).starts_with("NCCL_BRAID_")) continue;
+    for (const char* value :
+         {"auto", "true", "-7", "1.5", "99999999999999999999", "a/b", ":", "^", "=,", "\"1\"", "1 # why"})
+      CHECK(errorOf({{spec.name, value}}) == "no error");
+  }
+}
+
+TEST_CASE("odd values of NCCL's variables mean what they mean to stock, and are named") {
+  const Settings settings = settingsOf({{"NCCL_IB_TIMEOUT", "22   # big fabric"},
+                                        {"NCCL_COLLNET_ENABLE", "1 # on"},
+                                        {"NCCL_IB_PCI_RELAXED_ORDERING", "false"},
+                                        {"NCCL_IB_GID_INDEX", "auto"},
+                                        {"NCCL_SOCKET_FAMILY", "IPv4"},
+                                        {"NCCL_IB_ADDR_RANGE", "10.1.0.0/16,10.2.0.0/16"}});
+  CHECK(settings.ibTimeout == 22);
+  CHECK(settings.collNet);
+  CHECK(settings.relaxedOrdering == 0);
+  CHECK(!settings.gidIndex);
+  CHECK(!settings.ipVersion);
+  CHECK(settings.gidRange.value().address.text() == "10.1.0.0");
+  CHECK(settings.oddValues.size() == 4);
+  CHECK_THAT(join(settings.oddValues, "\n"), Mentions("NCCL_IB_GID_INDEX=auto is not valid: it is ignored"));
+}
+
+TEST_CASE("NCCL_IB_HCA's fields are port, rail and plane, and any may be empty") {
+  const NameFilter filter("=x::0:1,y:2:3,z:::4,:1");
+  CHECK(filter.admits("x", 1));
+  CHECK(!filter.admits("y", 1));
+  CHECK(!filter.admits("d", 1));
+  CHECK(filter.placeOf("x", 2) == RailAndPlane{0, 1});
+  CHECK(filter.placeOf("y", 2) == RailAndPlane{3, -1});
+  CHECK(filter.placeOf("z", 1) == RailAndPlane{-1, 4});
 }
 
 TEST_CASE("a mistyped name gets a warning with the nearest one") {
@@ -133,9 +168,9 @@ TEST_CASE("interfaces are chosen by name, subnet and family") {
   const std::vector all{kLoopback, nic("eth1", "", "10.0.0.1/24 fd00::1/64"),
                         nic("eth10", "", "10.0.1.1/24 10.7.0.1/24"), down, nic("link", "", "fe80::7/64")};
   const auto by = [&](const char* list) { return chosen(all, {{"NCCL_SOCKET_IFNAME", list}}); };
-  CHECK(by("eth1") == "eth1 10.0.0.1 fd00::1 eth10 10.0.1.1");
+  CHECK(by("eth1") == "eth1 10.0.0.1 fd00::1 eth10 10.0.1.1 10.7.0.1");
   CHECK(by("=eth1") == "eth1 10.0.0.1 fd00::1");
-  CHECK(by("^=eth1") == "eth10 10.0.1.1");
+  CHECK(by("^=eth1") == "eth10 10.0.1.1 10.7.0.1");
   CHECK(by("10.7.0.0/15, fd00::/8") == "eth1 fd00::1 eth10 10.7.0.1");
   CHECK(by("link") == "link fe80::7");
   CHECK(by("l") == by("eth"));
@@ -143,7 +178,26 @@ TEST_CASE("interfaces are chosen by name, subnet and family") {
   CHECK(chosen(all, {{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_BRAID_IFNAME", "10.0.1.0/24"}}) ==
         "eth10 10.0.1.1");
   CHECK(chosen(all, {{"NCCL_SOCKET_FAMILY", "AF_INET6"}}) == "eth1 fd00::1");
-  CHECK(chosen(all, {{"NCCL_COMM_ID", "10.0.1.9:2345"}}) == "eth10 10.0.1.1");
+  CHECK(chosen(all, {{"NCCL_COMM_ID", "10.7.0.9:2345"}}) == "eth10 10.7.0.1 10.0.1.1");
+}
+
+TEST_CASE("a link-local interface is used if it is named, or if there is no better") {
+  const Interface cable = nic("cable0", "", "169.254.10.1/16 fe80::1/64");
+  const Interface management = nic("mgmt0", "", "fe80::2/64 192.168.1.1/24");
+  CHECK(chosen({kLoopback, cable}) == "cable0 169.254.10.1");
+  CHECK(chosen({kLoopback, cable}, {{"NCCL_SOCKET_IFNAME", "^lo,docker"}}) == "cable0 169.254.10.1");
+  CHECK(chosen({kLoopback, cable, management}) == "mgmt0 192.168.1.1");
+  CHECK(chosen({cable, management}, {{"NCCL_SOCKET_IFNAME", "cable,mgmt"}}) ==
+        "cable0 169.254.10.1 mgmt0 192.168.1.1");
+  CHECK(chosen({nic("cable0", "", "fe80::1/64"), management}, {{"NCCL_SOCKET_IFNAME", "=cable0,mgmt0"}}) ==
+        "cable0 fe80::1 mgmt0 192.168.1.1 fe80::2");
+}
+
+TEST_CASE("of a peer's addresses, one in a shared subnet is tried first, and a link-local one last") {
+  const std::vector one{nic("eth0", "", "10.0.0.1/24 10.5.0.1/24 fe80::1/64")};
+  CHECK(routes(one, 0, {door("10.9.0.2", true), door("10.5.0.2", true), door("fe80::2", true)}) ==
+        "10.5.0.2:200 from eth0; 10.9.0.2:200 from eth0; 10.9.0.2:100 from any interface; "
+        "10.5.0.2:100 from any interface; [fe80::2]:200 from eth0");
 }
 
 TEST_CASE("routes pair NICs by subnet, then by choice, and end unbound") {

@@ -1,9 +1,9 @@
 unit_tests = executable(
   'unit_tests',
-  'bonding_test.cc', 'data_test.cc', 'host_test.cc', 'paths_test.cc',
+  'bonding_test.cc', 'data_test.cc', 'devices_test.cc', 'host_test.cc', 'paths_test.cc',
   cpp_args: '-DBRAID_SOURCE="@0@"'.format(meson.project_source_root()),
   link_with: [core, net_socket],
-  dependencies: test_main,
+  dependencies: plugin_test,
   override_options: test_options,
 )
 test('unit', unit_tests, suite: 'plugin', timeout: 300)

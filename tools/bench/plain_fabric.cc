@@ -126,7 +126,7 @@ std::unique_ptr<Net> openPlainFabric(int device, Carrier& carrier) {
   braid::Host host{.settings = orThrow(parseSettings(processEnvironment())),
                    .allInterfaces = orThrow(discoverInterfaces())};
   host.interfaces = orThrow(chooseInterfaces(host.allInterfaces, host.settings));
-  const std::vector<ofi::OwnedInfo> nics = orThrow(ofi::findNics(host, ""));
+  const std::vector<ofi::OwnedInfo> nics = orThrow(ofi::findNics(host));
   if (static_cast<size_t>(device) >= nics.size())
     throw std::runtime_error(
         fmt::format("libfabric has no device {} (it found {}); check --device", device, nics.size()));

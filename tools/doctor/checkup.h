@@ -42,6 +42,7 @@ struct TunerFacts {
   std::string profile;
   std::string summary;
   std::string digest;
+  std::string settings;  // the digest of what must be equal for ranks to connect
 };
 
 struct GidFacts {

@@ -95,7 +95,8 @@ void examineInstance(Checkup& checkup) {
                          "correct it, or set NCCL_BRAID_TUNER=off");
   }
   checkup.tuner = {steering->profile.value_or(tuner::Profile()).name, steering->summary(),
-                   fmt::format("{:016x}", steering->digest())};
+                   fmt::format("{:016x}", steering->digest()),
+                   fmt::format("{:016x}", steering->settingsDigest(false))};
   for (const std::string& warning : steering->warnings)
     checkup.relay(Severity::kWarning, "tuner-invalid", warning, "correct what it names");
   if (steering->arm == tuner::Arm::kOff) return;

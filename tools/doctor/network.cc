@@ -185,7 +185,7 @@ void examineNetwork(Checkup& checkup) {
   log::setSink(hearLine);
   verbs::setVerdictSink(hearVerdict);
   // Never destroyed, as in the plugin.
-  static const Devices* const devices = new Devices(abi::kTransports);
+  static const Devices* const devices = new Devices(abi::kTransports, true);
   listRails(*devices, checkup);
   relayWarnings(Severity::kWarning, "degraded", kSeeNics, checkup);
   if (auto settings = parseSettings(processEnvironment()); settings.ok()) {

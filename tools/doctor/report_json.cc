@@ -11,7 +11,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, severity, id, message, fix, unconfir
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InstanceFacts, alibaba, type, cpus, gpus, gpu, erdma)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NcclFacts, path, version, net, tuner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, path, version)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TunerFacts, profile, summary, digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TunerFacts, profile, summary, digest, settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GidFacts, index, address, roce, interface, kept, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicFacts, name, rdma, kept, reason, addresses, gids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RailFacts, name, transport, fabric, summary, mbps, gdr, fallback, selector)

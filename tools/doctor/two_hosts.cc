@@ -93,9 +93,12 @@ void compareHosts(const Checkup& other, Checkup& checkup) {
           "install the same release on both");
   compare(Severity::kError, "NCCL", checkup.nccl.version, other.nccl.version,
           "install the same release on both");
-  if (checkup.tuner.digest != other.tuner.digest) {
+  if (checkup.tuner.settings != other.tuner.settings) {
     compare(Severity::kError, "what steers the tuner", checkup.tuner.summary, other.tuner.summary,
-            "give both the same NCCL_BRAID_INSTANCE and rules, or NCCL_BRAID_TUNER=off");
+            "give both the same rules and tuner settings, or NCCL_BRAID_TUNER=off");
+  } else if (checkup.tuner.digest != other.tuner.digest) {
+    compare(Severity::kWarning, "what steers the tuner", checkup.tuner.summary, other.tuner.summary,
+            "give both the same NCCL_BRAID_INSTANCE, or the tuner leaves every choice to NCCL");
   }
   const auto network = [](const Checkup& host) { return host.nccl.net ? "Braid" : "not Braid"; };
   compare(Severity::kError, "the network that NCCL would use", network(checkup), network(other),

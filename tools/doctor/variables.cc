@@ -90,7 +90,10 @@ Settings checkValues(Checkup& checkup) {
     }
   }
   auto settings = parseSettings(valid);
-  return settings.ok() ? *settings : Settings();
+  if (!settings.ok()) return {};
+  for (const std::string& odd : settings->oddValues)
+    checkup.relay(Severity::kWarning, "variable-invalid", odd, "correct or unset it");
+  return *settings;
 }
 
 void checkConflicts(const Settings& settings, Checkup& checkup) {
@@ -110,7 +113,7 @@ void checkConflicts(const Settings& settings, Checkup& checkup) {
   undone("NCCL_NSOCKS_PERTHREAD", settings.socketThreads == 0, "with NCCL_SOCKET_NTHREADS=0",
          "unset NCCL_SOCKET_NTHREADS");
 
-  if (settings.bond.value_or(false) && settings.layoutIsGiven) {
+  if (settings.bond.value_or(false) && settings.layoutIsGiven()) {
     checkup.warn("variable-conflict",
                  "NCCL_BRAID_BOND=1 hides the single NICs that NCCL_TOPO_FILE, NCCL_GRAPH_FILE or "
                  "NCCL_NET_FORCE_MERGE names",
@@ -146,7 +149,8 @@ void checkVariables(const NcclRelease& release, Checkup& checkup) {
   checkConflicts(settings, checkup);
   checkNamedFiles(settings, checkup);
   if (!isAmong(lowerCase(valueOf("NCCL_DEBUG")), {"warn", "info", "abort", "trace"})) {
-    checkup.note("warnings-hidden", "NCCL would print none of Braid's warnings", "set NCCL_DEBUG=WARN");
+    checkup.note("warnings-hidden", "NCCL would hide Braid's warnings, so only alerts would show",
+                 "set NCCL_DEBUG=WARN");
   }
 }
 
