@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kNewestTunerVersion = 6;
 
-std::atomic<bool> tunerWasLoaded{false};
+std::atomic<int> liveTuners{0};
 
 Status cannotHold(const std::string& why) {
   return {Blame::kUsage,
@@ -49,15 +49,15 @@ struct TunerToBeLoaded {
 
 Status checkTunerToBeLoaded() { return perProcess<TunerToBeLoaded>().status; }
 
-void noteTunerLoaded() { tunerWasLoaded.store(true, std::memory_order_relaxed); }
+void countTuners(int change) { liveTuners += change; }
 
 Status checkTunerWasLoaded() {
-  if (tunerWasLoaded.load(std::memory_order_relaxed) || !tuning().steering.deterministic) return {};
+  if (liveTuners.load(std::memory_order_relaxed) > 0 || !tuning().steering.deterministic) return {};
   // A bootstrap over the plugin comes before the tuner, and needs a release that does take it from the
   // plugin.
-  if (std::getenv("NCCL_OOB_NET_ENABLE") != nullptr) return {};
-  return logged(
-      cannotHold("NCCL has not loaded it, which 2.19 and 2.20 do only when told, and older releases never"));
+  const char* bootstraps = std::getenv("NCCL_OOB_NET_ENABLE");
+  if (bootstraps != nullptr && std::strtoll(bootstraps, nullptr, 0) != 0) return {};
+  return logged(cannotHold("NCCL has not loaded it, as releases before 2.22 do not always"));
 }
 
 }  // namespace braid::abi

@@ -9,8 +9,10 @@ namespace braid::abi {
 // Looks for a tuner library as NCCL is about to.
 Status checkTunerToBeLoaded();
 
-void noteTunerLoaded();
-// For the data path of net tables up to v8, since NCCL before 2.21 does not take the tuner from the plugin.
+// Takes 1 or -1.
+void countTuners(int change);
+// For the data path of net tables up to v8, since NCCL before 2.21 does not take the tuner from the plugin,
+// and 2.21 drops it with its last communicator.
 // It logs a failure.
 Status checkTunerWasLoaded();
 

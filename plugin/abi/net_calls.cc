@@ -91,8 +91,13 @@ nccl::Result devices(int* count) { return netDevices.count(count); }
 nccl::Result properties(int device, nccl::PropertiesV12* out) {
   DeviceList::noteQuery();
   return guarded([&] {
-    // Unlike a failed init, this fails the communicator, also on one node.
-    BRAID_TRY(logged(checkTunerToBeLoaded()));
+    // This fails the communicator, also on one node. A failure of NCCL's first query would only make it
+    // take another network.
+    if (const Status tuner = checkTunerToBeLoaded(); !tuner.ok()) {
+      static thread_local bool isFirstQuery = true;
+      isFirstQuery = !isFirstQuery;
+      if (isFirstQuery) return log::alert(tuner.message()), tuner;
+    }
     auto found = network().devices().properties(device);
     BRAID_TRY(logged(found.status()));
     *out = {.name = found->name,

@@ -7,6 +7,7 @@
 
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/loaded_tuner.h"
+#include "plugin/abi/simulation.h"
 #include "plugin/abi/tuning.h"
 #include "plugin/base/random.h"
 #include "plugin/base/text.h"
@@ -92,14 +93,20 @@ TunerContext::TunerContext(const tuner::Steering& steering, int nodes, int ranks
       voter_(voterFor(steering, nodes, ranks, commId)),
       policy_(steering, nodes, ranks,
               powersOf(steering, version, mayUseProfile(steering, voter_.has_value(), nodes))) {
-  noteTunerLoaded();
+  countTuners(1);
 }
 
+TunerContext::~TunerContext() { countTuners(-1); }
+
 // NCCL connects at the first collective, so that one is its own: no handshake has compared the ranks yet.
+braid::Result<bool> TunerContext::steersNext(const tuner::Call& call) {
+  if ((voter_ ? voter_->isCounting() : !called_) && isSimulating()) return false;
+  if (!voter_) return std::exchange(called_, true);
+  return voter_->steersNext(call.bytes * tuner::kCollectives + static_cast<uint64_t>(call.collective));
+}
+
 Status TunerContext::chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels) {
-  auto steers =
-      voter_ ? voter_->steersNext(call.bytes * tuner::kCollectives + static_cast<uint64_t>(call.collective))
-             : braid::Result<bool>(std::exchange(called_, true));
+  auto steers = steersNext(call);
   BRAID_TRY(steers.status());
   steers_ = *steers;
   tuner::CostTable table;

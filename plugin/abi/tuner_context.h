@@ -15,6 +15,9 @@ class TunerContext {
   // Versions before 5 have no `commId`.
   TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version,
                std::optional<uint64_t> commId);
+  TunerContext(const TunerContext&) = delete;
+  TunerContext& operator=(const TunerContext&) = delete;
+  ~TunerContext();
 
   Status chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels);
   // Versions 1 and 2 are shown no cost table. `offloads` is whether NCCL has CollNet or NVLS for the call.
@@ -23,6 +26,7 @@ class TunerContext {
                   size_t stockChunk) const;
 
  private:
+  braid::Result<bool> steersNext(const tuner::Call& call);
   std::optional<tuner::Choice> choose(const tuner::Call& call, const tuner::CostTable& table, bool steers);
   void logOnce(const tuner::Call& call, const tuner::CostTable& table, const tuner::Decision& decision);
 

@@ -17,6 +17,9 @@ class Voter {
     quorums_.release(rank_.communicator);
   }
 
+  // Whether the next call still has to be counted.
+  bool isCounting() const { return !outcome_ || (*outcome_ != kNever && calls_ < *outcome_); }
+
   // Whether all ranks steer the tuner's next call. `fingerprint` stands for its arguments. Once the ranks
   // have agreed, this takes no lock.
   Result<bool> steersNext(uint64_t fingerprint) {

@@ -133,7 +133,9 @@ TEST_CASE("deterministic sums fail by name where NCCL would not ask Braid's tune
   std::filesystem::create_symlink(testSetting("BRAID_TEST_WRAPPER"), image.path() / "libnccl-tuner.so");
   for (const auto& [name, value] :
        Environment{{"NCCL_TUNER_PLUGIN", "none"}, {"LD_LIBRARY_PATH", image.path()}}) {
-    requireRefusal(braidTry(nodes + " -e 1K", {{"NCCL_BRAID_DETERMINISTIC", "1"}, {name, value}}),
+    // Without NCCL_NET, NCCL would pass over a plugin that fails too early.
+    requireRefusal(braidTry(nodes + " -e 1K", {{"NCCL_BRAID_DETERMINISTIC", "1"}, {name, value}},
+                            nodesWith(Words(nodes == "-N 2" ? 2 : 1, "-u NCCL_NET"))),
                    "NCCL_BRAID_DETERMINISTIC=1 cannot hold");
   }
 }

@@ -13,6 +13,7 @@ tuner_model_tests = executable(
   'ballot_test.cc', 'collnet_cost_test.cc', 'policy_test.cc', 'tables_test.cc', 'verdict_test.cc',
   '../../tools/tuner/verdict.cc',
   link_with: [tuner, quorum],
+  export_dynamic: true,
   dependencies: plugin_test,
   override_options: test_options,
 )

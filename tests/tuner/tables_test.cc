@@ -7,6 +7,13 @@
 #include "tests/support/scratch_folder.h"
 #include "tests/tuner/tuner_library.h"
 
+// Stands for NCCL's, on the stack.
+extern "C" [[gnu::visibility("default"), gnu::noinline]] void ncclGroupSimulateEnd(
+    const std::function<void()>& ask) {
+  ask();
+  asm volatile("");  // no tail call
+}
+
 namespace braid::test {
 namespace {
 
@@ -169,6 +176,23 @@ ISOLATED_TEST("v6 shortens a tree's chunks, and leaves the constants alone", "[t
   succeeds(table.finalize(context));
 }
 
+ISOLATED_TEST("a simulated collective, which one rank may make alone, does not count as the first",
+              "[tuner]") {
+  setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
+  const auto& table = tunerTable<nccl::TunerV4>(openPlugin(), 4);
+  void* context = nullptr;
+  succeeds(table.init(8, 8, logger, &context));
+  const auto steers = [&] {
+    Costs costs = kRingFirst;
+    succeeds(table.getCollInfo(context, kAllReduceCall, 16 << 10, 1, costs.data(), 7, 3, 0, nullptr));
+    return costs != kRingFirst;
+  };
+  ncclGroupSimulateEnd([&] { EXPECT(!steers()); });
+  EXPECT(!steers());
+  EXPECT(steers());
+  succeeds(table.destroy(context));
+}
+
 ISOLATED_TEST("a wrong network setting does not stop the tuner", "[tuner]") {
   setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
   setenv("NCCL_BRAID_PORT_RANGE", "three", 1);
@@ -210,6 +234,8 @@ ISOLATED_TEST("with a net table that NCCL gives no tuner, deterministic sums fai
   EXPECT(receive() == Result::kInvalidUsage && logged("NCCL_BRAID_DETERMINISTIC=1 cannot hold"));
   succeeds(tunerTable<nccl::TunerV1>(openPlugin(), 1).init(2, 2, logger));
   succeeds(receive());
+  succeeds(tunerTable<nccl::TunerV1>(openPlugin(), 1).destroy());
+  EXPECT(receive() == Result::kInvalidUsage);
 }
 
 ISOLATED_TEST("an unknown arm fails the communicator, not net init", "[tuner]") {

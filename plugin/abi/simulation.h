@@ -1,0 +1,9 @@
+#pragma once
+
+namespace braid::abi {
+
+// Whether this thread is inside ncclGroupSimulateEnd. NCCL asks the tuner there as for a real collective,
+// though one rank may simulate alone, and only the stack shows it. It takes microseconds.
+bool isSimulating();
+
+}  // namespace braid::abi
