@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "net_erdma/cm_library.h"
-#include "plugin/base/clock.h"
-#include "plugin/base/random.h"
-#include "plugin/base/tcp.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/net/tcp.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::erdma {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <rdma/rdma_cma.h>
 
-#include "plugin/base/process.h"
-#include "plugin/base/shared_library.h"
+#include "plugin/base/os/process.h"
+#include "plugin/base/os/shared_library.h"
 
 namespace braid::erdma {
 

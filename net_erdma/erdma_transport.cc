@@ -4,8 +4,8 @@
 #include "net_erdma/machine.h"
 #include "net_ib/verbs/direct_connector.h"
 #include "net_ib/verbs/verbs_rail.h"
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::erdma {
 namespace {

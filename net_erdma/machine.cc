@@ -1,7 +1,7 @@
 #include "net_erdma/machine.h"
 
 #include "net_ib/verbs/ports.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/profile.h"
 
 namespace braid::erdma {

@@ -2,7 +2,7 @@
 
 #include "net_ib/verbs/direct_connector.h"
 #include "net_ib/verbs/verbs_rail.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ib {
 namespace {

@@ -6,7 +6,7 @@
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
-#include "plugin/base/tcp.h"
+#include "plugin/base/net/tcp.h"
 
 namespace braid::socket {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "plugin/base/fd.h"
+#include "plugin/base/os/fd.h"
 #include "plugin/transport/lane.h"
 
 namespace braid::socket {

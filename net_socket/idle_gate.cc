@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "plugin/base/epoll.h"
+#include "plugin/base/os/epoll.h"
 
 namespace braid::socket {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "plugin/base/fd.h"
+#include "plugin/base/os/fd.h"
 
 namespace braid::socket {
 

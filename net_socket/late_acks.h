@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "plugin/base/fd.h"
+#include "plugin/base/os/fd.h"
 
 namespace braid::socket {
 

@@ -1,10 +1,10 @@
 #include "net_socket/socket_transport.h"
 
 #include "net_socket/direct_lanes.h"
-#include "net_socket/lending.h"
+#include "net_socket/zero_copy.h"
 #include "net_socket/stream_plan.h"
 #include "net_socket/worker_lanes.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::socket {
 namespace {

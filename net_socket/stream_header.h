@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugin/base/bytes.h"
+#include "plugin/base/util/bytes.h"
 #include "plugin/transport/lane.h"
 
 namespace braid::socket {

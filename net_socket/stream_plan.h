@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugin/base/settings.h"
+#include "plugin/base/config/settings.h"
 
 namespace braid::socket {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plugin/base/ordered_copy.h"
-#include "plugin/base/tcp.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/ordered_copy.h"
+#include "plugin/base/net/tcp.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::socket {
 namespace {

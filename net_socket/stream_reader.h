@@ -1,8 +1,8 @@
 #pragma once
 
 #include "net_socket/stream_header.h"
-#include "plugin/base/fd.h"
-#include "plugin/base/pages.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/os/pages.h"
 
 namespace braid::socket {
 

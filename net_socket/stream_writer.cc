@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "net_socket/stream_header.h"
-#include "plugin/base/tcp.h"
+#include "plugin/base/net/tcp.h"
 
 namespace braid::socket {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net_socket/lending.h"
+#include "net_socket/zero_copy.h"
 #include "plugin/transport/lane.h"
 
 namespace braid::socket {

@@ -5,8 +5,8 @@
 #include "net_socket/direct_lanes.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
-#include "plugin/base/ring.h"
-#include "plugin/base/tcp.h"
+#include "plugin/base/util/ring.h"
+#include "plugin/base/net/tcp.h"
 
 namespace braid::socket {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "plugin/base/log.h"
+#include "plugin/base/util/log.h"
 
 namespace braid::socket {
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "plugin/base/epoll.h"
+#include "plugin/base/os/epoll.h"
 
 namespace braid::socket {
 

@@ -3,7 +3,7 @@ test_options = ['optimization=0', 'debug=false']
 test_main = declare_dependency(
   link_with: static_library(
     'test_main',
-    'support/main.cc',
+    'fixtures/support/main.cc',
     include_directories: root,
     dependencies: catch2,
     override_options: test_options + ['b_sanitize=none'],
@@ -16,7 +16,7 @@ test_main = declare_dependency(
 plugin_test = declare_dependency(
   link_with: static_library(
     'plugin_test',
-    'support/child.cc', 'support/comm.cc', 'support/plugin.cc',
+    'fixtures/support/child.cc', 'fixtures/support/comm.cc', 'fixtures/support/plugin.cc',
     include_directories: root,
     override_options: ['optimization=1'],
   ),
@@ -31,27 +31,27 @@ test_env = {
   'BRAID_TEST_PLUGIN': plugin.full_path(),
 }
 
-subdir('strict_verbs')
-subdir('unit')
-subdir('protocol')
-subdir('simulation')
-subdir('conformance')
-subdir('socket')
-subdir('rdma')
-subdir('collnet')
-subdir('tuner')
-subdir('bench')
-subdir('doctor')
-subdir('results')
-subdir('ab')
-subdir('terminal')
+subdir('fixtures/strict_verbs')
+subdir('plugin/unit')
+subdir('plugin/protocol')
+subdir('plugin/simulation')
+subdir('plugin/conformance')
+subdir('plugin/socket')
+subdir('plugin/rdma')
+subdir('plugin/collnet')
+subdir('plugin/tuner')
+subdir('tools/bench')
+subdir('tools/doctor')
+subdir('tools/results')
+subdir('tools/ab')
+subdir('tools/terminal')
 subdir('fuzz')
-subdir('recorder')
-subdir('nccl')
-subdir('ofi')
-subdir('faults')
-subdir('gpu_check')
+subdir('plugin/recorder')
+subdir('system/nccl')
+subdir('plugin/ofi')
+subdir('system/faults')
+subdir('system/gpu_check')
 if meson.can_run_host_binaries()
-  subdir('install')
+  subdir('system/install')
 endif
-subdir('lab')
+subdir('fixtures/lab')

@@ -5,7 +5,7 @@
 
 namespace braid::tuner {
 
-// These two follow plugin/collnet/peer_schedule.h.
+// These two follow plugin/collnet/schedule/peer_schedule.h.
 constexpr int kMostNodesInTeam = 16;
 constexpr double kBytesWorthAHop = 64 << 10;
 

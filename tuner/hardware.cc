@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/gpu_models.h"
 
 namespace braid::tuner {

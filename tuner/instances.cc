@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/hardware.h"
 #include "tuner/instance_table.h"
 #include "tuner/profile.h"

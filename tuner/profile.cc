@@ -7,7 +7,7 @@
 #include <set>
 #include <variant>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/user_text.h"
 
 namespace braid::tuner {

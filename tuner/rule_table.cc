@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/user_text.h"
 
 namespace braid::tuner {

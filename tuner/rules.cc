@@ -5,7 +5,7 @@
 #include <cinttypes>
 #include <map>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/rule_table.h"
 #include "tuner/user_text.h"
 

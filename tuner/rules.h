@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 #include "tuner/choice.h"
 
 namespace braid::tuner {

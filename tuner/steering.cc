@@ -2,7 +2,7 @@
 
 #include <cinttypes>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/cost_model.h"
 
 namespace braid::tuner {

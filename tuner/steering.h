@@ -1,7 +1,7 @@
 // Everything that steers the tuner, and that every rank must therefore have alike.
 #pragma once
 
-#include "plugin/base/settings.h"
+#include "plugin/base/config/settings.h"
 #include "tuner/profile.h"
 #include "tuner/rules.h"
 

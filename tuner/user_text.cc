@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <array>
 
-#include "plugin/base/fd.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::tuner {
 namespace {

@@ -2,7 +2,7 @@
 // of one lane. A chunk travels in pieces, each a tagged message that its receiver has asked for.
 #pragma once
 
-#include "plugin/base/bytes.h"
+#include "plugin/base/util/bytes.h"
 #include "plugin/transport/lane.h"
 
 namespace braid::ofi {

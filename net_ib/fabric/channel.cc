@@ -1,7 +1,7 @@
 #include "net_ib/fabric/channel.h"
 
 #include "net_ib/fabric/region.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

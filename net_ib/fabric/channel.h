@@ -5,7 +5,7 @@
 #include <map>
 
 #include "net_ib/fabric/exchange.h"
-#include "plugin/base/ring.h"
+#include "plugin/base/util/ring.h"
 
 namespace braid::ofi {
 

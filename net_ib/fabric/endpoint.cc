@@ -7,9 +7,9 @@
 
 #include <bit>
 
-#include "plugin/base/process.h"
-#include "plugin/base/random.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/process.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "net_ib/fabric/channel.h"
-#include "plugin/base/log.h"
-#include "plugin/base/random.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

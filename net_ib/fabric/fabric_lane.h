@@ -1,7 +1,7 @@
 #pragma once
 
 #include "net_ib/fabric/channel.h"
-#include "net_ib/fabric/lifeline.h"
+#include "net_ib/fabric/control_socket.h"
 
 namespace braid::ofi {
 

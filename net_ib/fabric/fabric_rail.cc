@@ -4,8 +4,8 @@
 #include "net_ib/fabric/progress_thread.h"
 #include "net_ib/fabric/providers.h"
 #include "net_ib/fabric/region.h"
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <set>
 
-#include "plugin/base/process.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/process.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "plugin/base/shared_library.h"
+#include "plugin/base/os/shared_library.h"
 
 namespace braid::ofi {
 

@@ -3,7 +3,7 @@
 #include "net_ib/fabric/fabric_rail.h"
 #include "net_ib/fabric/providers.h"
 #include "net_ib/verbs/library.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

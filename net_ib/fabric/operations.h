@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "net_ib/fabric/endpoint.h"
-#include "plugin/base/clock.h"
-#include "plugin/base/pages.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/os/pages.h"
 
 namespace braid::ofi {
 

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "net_ib/fabric/exchange.h"
-#include "plugin/base/process.h"
+#include "plugin/base/os/process.h"
 
 namespace braid::ofi {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 
 namespace braid::ofi {
 

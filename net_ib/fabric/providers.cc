@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ofi {
 namespace {

@@ -1,8 +1,8 @@
 #include "net_ib/verbs/cell_reader.h"
 
-#include "plugin/base/bytes.h"
-#include "plugin/base/ordered_copy.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/bytes.h"
+#include "plugin/base/util/ordered_copy.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "net_ib/verbs/library.h"
-#include "plugin/base/clock.h"
+#include "plugin/base/util/clock.h"
 #include "plugin/transport/rail.h"
 
 namespace braid::verbs {

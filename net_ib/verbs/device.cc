@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "net_ib/verbs/library.h"
-#include "plugin/base/pages.h"
+#include "plugin/base/os/pages.h"
 #include "plugin/transport/rail.h"
 
 namespace braid::verbs {

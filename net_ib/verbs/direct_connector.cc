@@ -1,7 +1,7 @@
 #include "net_ib/verbs/direct_connector.h"
 
-#include "plugin/base/clock.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "net_ib/verbs/device.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plugin/base/settings.h"
+#include "plugin/base/config/settings.h"
 
 namespace braid::verbs {
 

@@ -2,8 +2,8 @@
 
 #include <sys/resource.h>
 
-#include "plugin/base/process.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/process.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

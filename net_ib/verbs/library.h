@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "plugin/base/shared_library.h"
+#include "plugin/base/os/shared_library.h"
 
 namespace braid::verbs {
 

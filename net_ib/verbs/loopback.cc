@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "net_ib/verbs/cells.h"
-#include "plugin/base/clock.h"
+#include "plugin/base/util/clock.h"
 
 namespace braid::verbs {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "net_ib/verbs/cells.h"
 #include "net_ib/verbs/device.h"
-#include "plugin/base/ring.h"
+#include "plugin/base/util/ring.h"
 
 namespace braid::verbs {
 

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "net_ib/verbs/region.h"
-#include "plugin/base/bytes.h"
-#include "plugin/base/tcp.h"
+#include "plugin/base/util/bytes.h"
+#include "plugin/base/net/tcp.h"
 #include "plugin/transport/linger.h"
 
 namespace braid::verbs {

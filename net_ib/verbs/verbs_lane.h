@@ -6,7 +6,7 @@
 #include "net_ib/verbs/connector.h"
 #include "net_ib/verbs/ports.h"
 #include "net_ib/verbs/send_queue.h"
-#include "plugin/base/clock.h"
+#include "plugin/base/util/clock.h"
 
 namespace braid::verbs {
 

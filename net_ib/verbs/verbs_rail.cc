@@ -2,8 +2,8 @@
 
 #include "net_ib/verbs/region.h"
 #include "net_ib/verbs/verbs_lane.h"
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::verbs {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <map>
 
-#include "plugin/base/clock.h"
-#include "plugin/base/text.h"
-#include "plugin/core/handshake.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/util/text.h"
+#include "plugin/core/wire/handshake.h"
 
 namespace braid::abi {
 namespace {

@@ -4,8 +4,8 @@
 #include <exception>
 
 #include "plugin/abi/nccl_types.h"
-#include "plugin/base/log.h"
-#include "plugin/base/status.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/status.h"
 
 namespace braid::abi {
 

@@ -5,8 +5,8 @@
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/device_list.h"
 #include "plugin/abi/net_calls.h"
-#include "plugin/base/text.h"
-#include "plugin/collnet/join.h"
+#include "plugin/base/util/text.h"
+#include "plugin/collnet/bootstrap/join.h"
 #include "plugin/core/network.h"
 
 namespace braid::abi::coll {

@@ -6,9 +6,9 @@
 
 #include <atomic>
 
-#include "plugin/base/fd.h"
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 // An empty library with the SONAME libnccl-net.so that needs libnccl-net-braid.so. The loader matches both
 // names against what is already loaded, and dlsym on it goes on to search Braid.

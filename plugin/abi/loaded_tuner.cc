@@ -4,7 +4,7 @@
 
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/tuning.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::abi {
 namespace {

@@ -2,7 +2,7 @@
 // unless it is set.
 #pragma once
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 
 namespace braid::abi {
 

@@ -6,7 +6,7 @@
 #include "plugin/abi/net_context.h"
 #include "plugin/abi/transports.h"
 #include "plugin/abi/tuning.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "plugin/core/network.h"
 
 namespace braid::abi {

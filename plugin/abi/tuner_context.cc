@@ -9,9 +9,9 @@
 #include "plugin/abi/loaded_tuner.h"
 #include "plugin/abi/simulation.h"
 #include "plugin/abi/tuning.h"
-#include "plugin/base/random.h"
-#include "plugin/base/text.h"
-#include "plugin/recorder/tallies.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/text.h"
+#include "plugin/recorder/process_counters.h"
 #include "tuner/stock_table.h"
 
 namespace braid::abi {

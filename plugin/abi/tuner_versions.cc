@@ -6,7 +6,7 @@
 #include "plugin/abi/tuner_context.h"
 #include "plugin/abi/tuner_tables.h"
 #include "plugin/abi/tuning.h"
-#include "plugin/base/process.h"
+#include "plugin/base/os/process.h"
 
 namespace braid::abi {
 namespace {

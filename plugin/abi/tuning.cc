@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "plugin/base/log.h"
-#include "plugin/base/process.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/os/process.h"
 
 namespace braid::abi {
 

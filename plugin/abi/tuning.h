@@ -1,7 +1,7 @@
 // What steers the tuner in this process. The net tables and the tuner tables share it.
 #pragma once
 
-#include "plugin/core/agreement.h"
+#include "plugin/core/wire/tuner_digest.h"
 #include "plugin/quorum/quorums.h"
 #include "tuner/steering.h"
 

@@ -1,8 +1,8 @@
 base = static_library(
   'base',
-  'address.cc', 'cores.cc', 'epoll.cc', 'fd.cc', 'interface_choice.cc', 'interfaces.cc', 'log.cc',
-  'name_filter.cc', 'netlink.cc', 'ordered_copy.cc', 'pages.cc', 'process.cc', 'settings.cc', 'status.cc',
-  'tcp.cc', 'text.cc',
+  'net/address.cc', 'os/cores.cc', 'os/epoll.cc', 'os/fd.cc', 'net/interface_choice.cc', 'net/interfaces.cc', 'util/log.cc',
+  'config/name_filter.cc', 'net/netlink.cc', 'util/ordered_copy.cc', 'os/pages.cc', 'os/process.cc', 'config/settings.cc', 'util/status.cc',
+  'net/tcp.cc', 'util/text.cc',
   dependencies: threads,
   kwargs: plugin_part,
 )

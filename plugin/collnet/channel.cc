@@ -1,7 +1,7 @@
 #include "plugin/collnet/channel.h"
 
-#include "plugin/base/text.h"
-#include "plugin/collnet/last_words.h"
+#include "plugin/base/util/text.h"
+#include "plugin/collnet/final_message.h"
 #include "plugin/core/network.h"
 
 namespace braid::collnet {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "plugin/base/settings.h"
+#include "plugin/base/config/settings.h"
 
 namespace braid {
 class Connection;

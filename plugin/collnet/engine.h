@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "plugin/base/clock.h"
-#include "plugin/base/pages.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/os/pages.h"
 #include "plugin/collnet/stream.h"
 
 namespace braid::collnet {

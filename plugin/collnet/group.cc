@@ -2,9 +2,9 @@
 
 #include <cinttypes>
 
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
-#include "plugin/collnet/last_words.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+#include "plugin/collnet/final_message.h"
 
 namespace braid::collnet {
 

@@ -3,9 +3,9 @@
 
 #include <mutex>
 
-#include "plugin/base/fd.h"
-#include "plugin/base/pool.h"
-#include "plugin/base/process.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/util/pool.h"
+#include "plugin/base/os/process.h"
 #include "plugin/collnet/engine.h"
 
 namespace braid::collnet {

@@ -9,7 +9,7 @@ reduction_loops = []
 foreach name, flags : instruction_sets
   reduction_loops += static_library(
     'reduction_' + name.to_lower(),
-    'reduction_loops.cc',
+    'kernels/reduction_loops.cc',
     cpp_args: flags + ['-DBRAID_KERNELS=k@0@Kernels'.format(name)],
     override_options: ['debug=false'],
     kwargs: plugin_part,
@@ -18,8 +18,8 @@ endforeach
 
 collnet = static_library(
   'collnet',
-  'admission.cc', 'applicant.cc', 'channel.cc', 'council.cc', 'engine.cc', 'group.cc', 'join.cc', 'operation.cc',
-  'peer_schedule.cc', 'plan.cc', 'reduction.cc', 'server_schedules.cc', 'sha256.cc', 'stream.cc',
+  'bootstrap/admission.cc', 'bootstrap/admission_client.cc', 'channel.cc', 'bootstrap/bootstrap_tree.cc', 'engine.cc', 'group.cc', 'bootstrap/join.cc', 'schedule/operation.cc',
+  'schedule/peer_schedule.cc', 'schedule/plan.cc', 'kernels/reduction.cc', 'schedule/server_schedules.cc', 'bootstrap/sha256.cc', 'stream.cc',
   link_with: [core, reduction_loops],
   kwargs: plugin_part,
 )

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::collnet {
 namespace {

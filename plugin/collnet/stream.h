@@ -5,9 +5,9 @@
 // Each stage has its own tags, so that a slice which one side has not started holds up no earlier one.
 #pragma once
 
-#include "plugin/base/ring.h"
+#include "plugin/base/util/ring.h"
 #include "plugin/collnet/channel.h"
-#include "plugin/collnet/plan.h"
+#include "plugin/collnet/schedule/plan.h"
 
 namespace braid::collnet {
 

@@ -1,11 +1,11 @@
 core = static_library(
   'core',
-  'acceptor.cc', 'bonding.cc', 'bulk_dialer.cc', 'connect_attempt.cc', 'connection.cc',
-  'connection_chart.cc', 'device.cc',
-  'devices.cc', 'dialer.cc', 'doors.cc', 'handshake.cc', 'matcher.cc', 'navigator.cc', 'network.cc',
-  'path_log.cc', 'path_search.cc', 'paths.cc', 'recv_connection.cc', 'recv_recovery.cc', 'registry.cc',
-  'routes.cc', 'send_connection.cc', 'send_log.cc', 'send_recovery.cc', 'striper.cc', 'transport_choice.cc',
-  'watchdog.cc',
+  'connect/acceptor.cc', 'device/bonding.cc', 'connect/bulk_dialer.cc', 'connect/connect_attempt.cc', 'connection/connection.cc',
+  'connection/connection_stats.cc', 'device/device.cc',
+  'device/devices.cc', 'connect/dialer.cc', 'connect/listen_sockets.cc', 'wire/handshake.cc', 'datapath/matcher.cc', 'path/path_selector.cc', 'network.cc',
+  'path/path_log.cc', 'path/path_search.cc', 'path/paths.cc', 'connection/recv_connection.cc', 'connection/recv_recovery.cc', 'device/memory_registry.cc',
+  'path/routes.cc', 'connection/send_connection.cc', 'datapath/send_log.cc', 'connection/send_recovery.cc', 'datapath/striper.cc', 'device/transport_choice.cc',
+  'path/watchdog.cc',
   link_with: [base, recorder],
   kwargs: plugin_part,
 )

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "plugin/base/log.h"
-#include "plugin/base/random.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/text.h"
 
 namespace braid {
 namespace {

@@ -3,9 +3,9 @@
 #include <map>
 #include <mutex>
 
-#include "plugin/core/acceptor.h"
-#include "plugin/core/connect_attempt.h"
-#include "plugin/core/devices.h"
+#include "plugin/core/connect/acceptor.h"
+#include "plugin/core/connect/connect_attempt.h"
+#include "plugin/core/device/devices.h"
 #include "plugin/recorder/recorder.h"
 
 namespace braid {

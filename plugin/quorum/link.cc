@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "plugin/base/tcp.h"
+#include "plugin/base/net/tcp.h"
 
 namespace braid::quorum {
 namespace {

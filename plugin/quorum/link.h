@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "plugin/base/epoll.h"
-#include "plugin/core/handshake.h"
+#include "plugin/base/os/epoll.h"
+#include "plugin/core/wire/handshake.h"
 #include "plugin/quorum/ballot.h"
 
 namespace braid::quorum {

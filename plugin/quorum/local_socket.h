@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "plugin/base/fd.h"
+#include "plugin/base/os/fd.h"
 
 namespace braid::quorum {
 

@@ -3,8 +3,8 @@
 #include <cinttypes>
 #include <cstring>
 
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 #include "plugin/quorum/local_socket.h"
 
 namespace braid::quorum {

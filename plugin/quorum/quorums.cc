@@ -1,6 +1,6 @@
 #include "plugin/quorum/quorums.h"
 
-#include "plugin/base/log.h"
+#include "plugin/base/util/log.h"
 
 namespace braid::quorum {
 namespace {

@@ -1,6 +1,6 @@
 #include <cinttypes>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "plugin/recorder/formats.h"
 
 namespace braid::recorder {

@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <ctime>
 
-#include "plugin/base/log.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::recorder {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 #include "plugin/recorder/formats.h"
 
 namespace braid::recorder {

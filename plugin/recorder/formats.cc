@@ -5,9 +5,9 @@
 #include <cinttypes>
 #include <cstdlib>
 
-#include "plugin/base/process.h"
-#include "plugin/base/random.h"
-#include "plugin/base/text.h"
+#include "plugin/base/os/process.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::recorder {
 namespace {

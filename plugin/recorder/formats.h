@@ -1,7 +1,7 @@
 // The two kinds of file that the recorder writes. docs/monitoring.md describes both.
 #pragma once
 
-#include "plugin/recorder/ledger.h"
+#include "plugin/recorder/stats_table.h"
 
 namespace braid::recorder {
 

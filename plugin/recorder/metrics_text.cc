@@ -1,5 +1,5 @@
 #include "plugin/recorder/formats.h"
-#include "plugin/recorder/tallies.h"
+#include "plugin/recorder/process_counters.h"
 
 namespace braid::recorder {
 namespace {

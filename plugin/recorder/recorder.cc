@@ -1,7 +1,7 @@
 #include "plugin/recorder/recorder.h"
 
-#include "plugin/base/log.h"
-#include "plugin/base/process.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/os/process.h"
 
 namespace braid::recorder {
 namespace {

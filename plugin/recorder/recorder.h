@@ -2,7 +2,7 @@
 
 #include <condition_variable>
 
-#include "plugin/base/settings.h"
+#include "plugin/base/config/settings.h"
 #include "plugin/recorder/folder.h"
 #include "plugin/recorder/formats.h"
 

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <span>
 
-#include "plugin/base/clock.h"
-#include "plugin/base/status.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/util/status.h"
 #include "plugin/transport/region.h"
 
 namespace braid {

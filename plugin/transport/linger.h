@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "plugin/base/clock.h"
+#include "plugin/base/util/clock.h"
 
 namespace braid {
 

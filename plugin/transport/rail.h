@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "plugin/base/fd.h"
-#include "plugin/base/interfaces.h"
-#include "plugin/base/settings.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/net/interfaces.h"
+#include "plugin/base/config/settings.h"
 #include "plugin/transport/lane.h"
 
 namespace braid {

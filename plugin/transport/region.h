@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "plugin/base/ordered_copy.h"
-#include "plugin/base/status.h"
+#include "plugin/base/util/ordered_copy.h"
+#include "plugin/base/util/status.h"
 
 namespace braid {
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.figures.measuring import BRAID, print_table
-from tests.install.installation import plain_environment
+from tests.system.install.installation import plain_environment
 
 COLLECTIVES = ["all-reduce", "all-gather", "reduce-scatter", "all-to-all"]
 

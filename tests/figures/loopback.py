@@ -16,7 +16,7 @@ from tests.figures.measuring import (
     print_table,
     with_range,
 )
-from tests.install.installation import plain_environment
+from tests.system.install.installation import plain_environment
 
 ROUNDS = 11
 AS_NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tests.install.installation import plain_environment
+from tests.system.install.installation import plain_environment
 
 ROOT = Path(__file__).resolve().parents[2]
 BRAID = Path(os.environ.get("BRAID_TEST_COMMAND", ROOT / "build/braid"))

@@ -5,10 +5,10 @@
 
 #include "net_ib/verbs/cell_reader.h"
 #include "net_socket/stream_reader.h"
-#include "plugin/core/recv_connection.h"
-#include "plugin/core/send_connection.h"
+#include "plugin/core/connection/recv_connection.h"
+#include "plugin/core/connection/send_connection.h"
 #include "tests/fuzz/socket_pair.h"
-#include "tests/support/made_up_host.h"
+#include "tests/fixtures/support/made_up_host.h"
 
 namespace braid::fuzz {
 namespace {

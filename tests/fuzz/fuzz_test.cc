@@ -1,7 +1,7 @@
 // A short, seeded run of each fuzz target.
-#include "tests/support/catch.h"
-#include "tests/support/command.h"
-#include "tests/support/scratch_folder.h"
+#include "tests/fixtures/support/catch.h"
+#include "tests/fixtures/support/command.h"
+#include "tests/fixtures/support/scratch_folder.h"
 
 namespace braid::test {
 namespace {

@@ -1,6 +1,6 @@
 // A peer's handle and greeting, as far as the paths that are planned from them.
 #include "tests/fuzz/socket_pair.h"
-#include "tests/support/made_up_host.h"
+#include "tests/fixtures/support/made_up_host.h"
 
 namespace braid::fuzz {
 namespace {

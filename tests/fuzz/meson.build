@@ -8,14 +8,13 @@ endif
 fuzz_targets = ['entry', 'file_targets', 'frame_targets', 'handshake_targets', 'reducer_target']
 instrumented = {
   'plugin': {
-    'plugin/base': ['address', 'ordered_copy', 'text'],
-    'plugin/core': [
-      'connection', 'handshake', 'matcher', 'paths', 'recv_connection', 'recv_recovery', 'routes',
-      'send_connection', 'send_log', 'send_recovery', 'striper',
-    ],
+    'plugin/base': ['net/address', 'util/ordered_copy', 'util/text'],
+    'plugin/core/connection': ['connection', 'recv_connection', 'recv_recovery', 'send_connection', 'send_recovery'],
+    'plugin/core/datapath': ['matcher', 'send_log', 'striper'],
+    'plugin/core': ['path/paths', 'path/routes', 'wire/handshake'],
     'net_socket': ['stream_reader'],
     'net_ib/verbs': ['cell_reader'],
-    'plugin/collnet': ['engine', 'operation', 'plan', 'server_schedules', 'stream'],
+    'plugin/collnet': ['engine', 'schedule/operation', 'schedule/plan', 'schedule/server_schedules', 'stream'],
     'tools/reducer': ['follower'],
   },
   'readers': {

@@ -4,8 +4,8 @@
 #include <list>
 #include <map>
 
-#include "plugin/collnet/server_schedules.h"
-#include "plugin/core/connection.h"
+#include "plugin/collnet/schedule/server_schedules.h"
+#include "plugin/core/connection/connection.h"
 #include "tests/fuzz/target.h"
 #include "tools/reducer/follower.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "plugin/base/fd.h"
+#include "plugin/base/os/fd.h"
 #include "tests/fuzz/target.h"
 
 namespace braid::fuzz {

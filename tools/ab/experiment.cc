@@ -6,7 +6,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/results/lines.h"
 
 namespace braid::ab {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/results/lines.h"
 
 namespace braid::ab {

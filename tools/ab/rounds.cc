@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/ab/folder.h"
 #include "tools/ab/run_process.h"
 #include "tools/ab/vetting.h"

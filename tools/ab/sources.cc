@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/ab/folder.h"
 #include "tools/ab/vetting.h"
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::ab {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "net_ib/fabric/endpoint.h"
 #include "net_ib/fabric/providers.h"
-#include "plugin/base/interface_choice.h"
+#include "plugin/base/net/interface_choice.h"
 
 namespace braid::bench {
 namespace {

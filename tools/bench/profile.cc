@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tuner/hardware.h"
 
 namespace braid::bench {

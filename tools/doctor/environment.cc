@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plugin/base/settings.h"
-#include "plugin/base/text.h"
+#include "plugin/base/config/settings.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/whole_file.h"
 #include "tools/doctor/nccl_release.h"
 

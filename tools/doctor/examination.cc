@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/bench/host.h"
 #include "tools/common/locate.h"
 #include "tools/doctor/apart.h"

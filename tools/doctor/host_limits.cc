@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "net_ib/verbs/library.h"
-#include "plugin/base/settings.h"
-#include "plugin/base/text.h"
+#include "plugin/base/config/settings.h"
+#include "plugin/base/util/text.h"
 #include "tools/doctor/environment.h"
 
 namespace braid::doctor {

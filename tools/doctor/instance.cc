@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "net_erdma/machine.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/doctor/environment.h"
 #include "tools/doctor/nccl_release.h"
 #include "tuner/hardware.h"

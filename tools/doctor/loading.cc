@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/bench/net.h"
 #include "tools/common/whole_file.h"
 #include "tools/doctor/environment.h"

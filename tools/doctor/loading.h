@@ -1,7 +1,7 @@
 // Which libraries NCCL would open. These calls load them for good.
 #pragma once
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 #include "tools/doctor/checkup.h"
 
 namespace braid::doctor {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/bench/host.h"
 #include "tools/bench/messages.h"
 #include "tools/bench/rank_process.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/byte_size.h"
 #include "tools/common/terminal.h"
 #include "tools/doctor/report.h"

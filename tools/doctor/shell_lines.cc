@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/terminal.h"
 #include "tools/doctor/environment.h"
 #include "tools/doctor/loading.h"

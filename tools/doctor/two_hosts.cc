@@ -6,9 +6,9 @@
 #include <array>
 #include <cmath>
 
-#include "plugin/base/address.h"
-#include "plugin/base/status.h"
-#include "plugin/base/text.h"
+#include "plugin/base/net/address.h"
+#include "plugin/base/util/status.h"
+#include "plugin/base/util/text.h"
 #include "tools/bench/messages.h"
 #include "tools/bench/statistics.h"
 #include "tools/doctor/rail_trial.h"

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "plugin/base/settings.h"
-#include "plugin/base/text.h"
-#include "plugin/collnet/admission.h"
+#include "plugin/base/config/settings.h"
+#include "plugin/base/util/text.h"
+#include "plugin/collnet/bootstrap/admission.h"
 #include "tools/common/own_process.h"
 #include "tools/doctor/environment.h"
 

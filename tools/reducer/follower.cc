@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "plugin/collnet/council.h"
+#include "plugin/collnet/bootstrap/bootstrap_tree.h"
 
 namespace braid::tools::reducer {
 namespace {

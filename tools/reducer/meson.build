@@ -1,6 +1,6 @@
 reducer = static_library(
   'reducer',
-  'follower.cc', 'reception.cc', 'roster.cc', 'run.cc', 'session.cc',
+  'follower.cc', 'admission_server.cc', 'session_table.cc', 'run.cc', 'session.cc',
   dependencies: tools_common,
   link_with: [collnet, net_socket, net_ib, net_ofi, net_erdma],
 )

@@ -6,12 +6,12 @@
 #include <csignal>
 
 #include "plugin/abi/transports.h"
-#include "plugin/base/log.h"
-#include "plugin/base/tcp.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/net/tcp.h"
 #include "plugin/core/network.h"
 #include "tools/common/own_process.h"
 #include "tools/common/terminal.h"
-#include "tools/reducer/reception.h"
+#include "tools/reducer/admission_server.h"
 
 namespace braid::tools::reducer {
 namespace {

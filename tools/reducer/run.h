@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plugin/base/address.h"
-#include "plugin/base/status.h"
+#include "plugin/base/net/address.h"
+#include "plugin/base/util/status.h"
 
 namespace braid::tools::reducer {
 

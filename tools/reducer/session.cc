@@ -1,8 +1,8 @@
 #include "tools/reducer/session.h"
 
-#include "plugin/base/log.h"
-#include "plugin/base/tcp.h"
-#include "plugin/base/text.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/net/tcp.h"
+#include "plugin/base/util/text.h"
 #include "tools/reducer/follower.h"
 
 namespace braid::tools::reducer {

@@ -4,9 +4,9 @@
 
 #include <thread>
 
-#include "plugin/base/clock.h"
-#include "plugin/collnet/admission.h"
-#include "plugin/collnet/server_schedules.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/collnet/bootstrap/admission.h"
+#include "plugin/collnet/schedule/server_schedules.h"
 
 namespace braid::tools::reducer {
 

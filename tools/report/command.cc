@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/terminal.h"
 #include "tools/common/whole_file.h"
 #include "tools/report/output.h"

@@ -1,7 +1,7 @@
 // All of `braid report` that reads or writes JSON, since that library is slow to compile.
 #include <nlohmann/json.hpp>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/report/output.h"
 
 namespace braid::tools::report {

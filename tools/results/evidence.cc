@@ -1,6 +1,6 @@
 #include "tools/results/evidence.h"
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/results/lines.h"
 
 namespace braid::results {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::results {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/results/failures.h"
 #include "tools/results/lines.h"
 #include "tools/results/log.h"

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/results/lines.h"
 
 namespace braid::results {

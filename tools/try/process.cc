@@ -9,7 +9,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/child_process.h"
 #include "tools/common/own_process.h"
 #include "tools/try/messages.h"

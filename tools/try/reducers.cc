@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 #include "tools/common/child_process.h"
 #include "tools/try/rank_log.h"
 

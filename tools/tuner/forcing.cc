@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "plugin/base/text.h"
+#include "plugin/base/util/text.h"
 
 namespace braid::tools {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "plugin/base/status.h"
+#include "plugin/base/util/status.h"
 
 namespace braid::tools {
 

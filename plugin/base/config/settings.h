@@ -1,0 +1,108 @@
+// Braid's settings.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plugin/base/config/name_filter.h"
+#include "plugin/base/util/status.h"
+
+namespace braid {
+
+struct PortRange {
+  uint16_t low;
+  uint16_t high;
+};
+
+inline constexpr size_t kMostReducers = 256;
+
+// An empty optional leaves the choice to Braid or the kernel.
+struct Settings {
+  std::string transport = "auto";
+  std::optional<PortRange> portRange;
+  NameFilter interfaces;
+  std::string interfacesOrigin;  // "VARIABLE=value", for messages
+  std::optional<int> ipVersion;
+  std::optional<IpAddress> bootstrapAddress;
+  std::string congestion = "auto";
+  bool zeroCopy = true;
+  std::string metricsFolder;
+  std::optional<bool> bond;
+  bool hasTopologyFile = false;
+  bool hasGraphFile = false;
+  bool forcesMerge = false;
+  bool mergesNothing = false;
+  std::chrono::seconds peerTimeout{300};  // 0 is never
+
+  bool collNet = false;
+  std::vector<HostAndPort> reducers;
+  std::string reducerSecretFile;
+
+  std::optional<int> socketThreads;
+  std::optional<int> socketsPerThread;
+  std::optional<int> sendBufferBytes;
+  std::optional<int> receiveBufferBytes;
+  std::optional<int> leastChunkBytes;
+  std::optional<int> connectRetries;
+  std::optional<int> retrySleepMs;
+
+  bool llExcluded = false;
+  bool ll128Excluded = false;
+  std::optional<int> mergeNics;
+  std::optional<int> ibPciOrder;
+  std::optional<int> ibDisabled;
+  NameFilter ibDevices;
+  std::optional<int> gidIndex;
+  std::optional<int> gidIpVersion;
+  std::optional<Subnet> gidRange;
+  std::optional<int> roceVersion;
+  std::optional<int> routableGidIndex;
+  std::optional<int> ibTimeout;
+  std::optional<int> ibRetries;
+  std::optional<int> serviceLevel;
+  std::optional<int> trafficClass;
+  std::optional<int> controlTrafficClass;
+  std::optional<int> partitionIndex;
+  std::optional<int> queuePairs;
+  std::optional<int> splitOnQueuePairs;
+  std::optional<int> adaptiveRouting;
+  std::optional<int> adaptiveRoutingBytes;
+  std::optional<int> relaxedOrdering;
+  std::optional<int> flushDisabled;
+
+  std::string tuner;
+  std::string tunerFile;
+  std::string instance;
+  bool deterministic = false;
+  bool choicesRestricted = false;  // by NCCL_ALGO or NCCL_PROTO
+
+  // What is wrong with the values of NCCL's own variables. Stock runs with them, so they stop nothing.
+  std::vector<std::string> oddValues;
+
+  // Whether NCCL may have been told about single NICs, by name or number.
+  bool layoutIsGiven() const { return hasTopologyFile || hasGraphFile || forcesMerge; }
+};
+
+struct SettingSpec {
+  const char* name;
+  Status (*parse)(const std::string& value, Settings& into);
+};
+
+// Later entries override earlier ones.
+std::span<const SettingSpec> settingsTable();
+
+using Environment = std::map<std::string, std::string>;
+Environment processEnvironment();
+
+// For an NCCL_BRAID_ variable it fails with the name, its value and what it should be.
+Result<Settings> parseSettings(const Environment& environment);
+
+// One warning for each NCCL_BRAID_ variable that means nothing.
+std::vector<std::string> unknownSettings(const Environment& environment);
+
+}  // namespace braid

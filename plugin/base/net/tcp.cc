@@ -1,0 +1,190 @@
+#include "plugin/base/net/tcp.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <array>
+#include <atomic>
+
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+
+namespace braid::tcp {
+namespace {
+
+// Every option here is an optimisation, so a refusal is no error.
+void setOption(const Fd& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// Keeps idle streams alive through middleboxes.
+void keepAlive(const Fd& socket) {
+  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 24);
+  setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+tcp_info infoOf(const Fd& socket) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length);
+  return info;
+}
+
+bool askForCongestionControl(const Fd& socket, std::string_view name) {
+  return setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) == 0;
+}
+
+// BBR paces every packet and probes by slowing down, which costs CPU and bandwidth inside a data centre.
+void replaceBbr(const Fd& socket) {
+  std::array<char, 16> current{};
+  socklen_t length = current.size();
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, current.data(), &length) != 0) return;
+  if (!printable(current).starts_with("bbr")) return;
+  const bool granted = askForCongestionControl(socket, "cubic");
+
+  static std::atomic_flag told;
+  if (told.test_and_set()) return;
+  log::detail(granted ? "using CUBIC in place of the host's BBR"
+                      : "keeping the host's BBR: CUBIC is not in net.ipv4.tcp_allowed_congestion_control. "
+                        "Add it there, or try NCCL_BRAID_TCP_CONGESTION=reno");
+}
+
+Result<Fd> open(int family, const Source& source, const Options& options) {
+  auto socket = Fd::open("cannot open a socket",
+                         [&] { return ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+  if (!socket.ok()) return socket;
+  setOption(*socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  keepAlive(*socket);
+  if (options.sendBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_SNDBUF, options.sendBufferBytes);
+  if (options.receiveBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_RCVBUF, options.receiveBufferBytes);
+  if (options.replaceBbr) replaceBbr(*socket);
+  if (options.reno) askForCongestionControl(*socket, "reno");
+  // Before Linux 5.7 this needs CAP_NET_RAW; without it the bound address and the routes decide.
+  if (!source.device.empty()) {
+    setsockopt(socket->get(), SOL_SOCKET, SO_BINDTODEVICE, source.device.data(), source.device.size());
+  }
+  return socket;
+}
+
+bool bindTo(const Fd& socket, const Source& source, uint16_t port) {
+  sockaddr_storage address{};
+  const socklen_t length = Endpoint{source.address, port}.toSockaddr(address, source.interfaceIndex);
+  return ::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), length) == 0;
+}
+
+Result<Listener> bindAt(const Source& source, uint16_t port, const Options& options, bool listening) {
+  auto socket = open(source.address.family(), source, options);
+  BRAID_TRY(socket.status());
+  if (port != 0) setOption(*socket, SOL_SOCKET, SO_REUSEADDR, 1);  // the last job's TIME_WAIT is no obstacle
+  sockaddr_storage bound{};
+  socklen_t length = sizeof bound;
+  constexpr int kBacklog = 65535;  // cut to net.core.somaxconn
+  if (!bindTo(*socket, source, port) || (listening && ::listen(socket->get(), kBacklog) != 0) ||
+      getsockname(socket->get(), reinterpret_cast<sockaddr*>(&bound), &length) != 0) {
+    const int error = errno;
+    return Status::fromErrno("cannot open a port on " + Endpoint{source.address, port}.text(), error);
+  }
+  return Listener{std::move(*socket), Endpoint::of(bound).port};
+}
+
+Result<size_t> bytesMoved(ssize_t result) {
+  if (result > 0) return static_cast<size_t>(result);
+  BRAID_TRY(outcomeOf(result));
+  return size_t{0};
+}
+
+}  // namespace
+
+Options Options::from(const Settings& settings) {
+  return {settings.sendBufferBytes.value_or(0), settings.receiveBufferBytes.value_or(0),
+          settings.congestion == "auto", settings.congestion == "reno"};
+}
+
+Result<Listener> listen(const Source& source, std::optional<PortRange> range, const Options& options) {
+  if (!range) return bindAt(source, 0, options, true);
+  for (int port = range->low; port <= range->high; ++port) {
+    auto listener = bindAt(source, port, options, true);
+    if (listener.status().errorNumber() != EADDRINUSE) return listener;
+  }
+  return Status(Blame::kUsage, format("every port of NCCL_BRAID_PORT_RANGE=%u-%u is in use on %s; allow two "
+                                      "ports for each process on the host",
+                                      range->low, range->high, source.address.text().c_str()));
+}
+
+Result<Listener> reservePort(const IpAddress& address) {
+  return bindAt({address}, 0, {.replaceBbr = false}, false);
+}
+
+Result<Fd> accept(const Fd& listener, Endpoint& from) {
+  sockaddr_storage address{};
+  socklen_t length = sizeof address;
+  auto socket = Fd::open("cannot accept a connection", [&] {
+    return accept4(listener.get(), reinterpret_cast<sockaddr*>(&address), &length,
+                   SOCK_NONBLOCK | SOCK_CLOEXEC);
+  });
+  // Other errors belong to one connection that has gone again.
+  const int error = socket.status().errorNumber();
+  if (!socket.ok() && error != EMFILE && error != ENFILE && error != ENOMEM && error != ENOBUFS) return Fd();
+  from = Endpoint::of(address);
+  return socket;
+}
+
+Result<Fd> connect(const Source& source, const Endpoint& to, const Options& options) {
+  auto socket = open(to.address.family(), source, options);
+  if (!socket.ok()) return socket;
+  if (source.address.version != 0) {
+    // A port chosen at connect need only be unique for this peer, so the range lasts.
+    setOption(*socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    if (!bindTo(*socket, source, 0)) return Status::fromErrno("cannot bind", errno, Blame::kPeer);
+  }
+  sockaddr_storage address{};
+  const socklen_t length = to.toSockaddr(address, source.interfaceIndex);
+  if (::connect(socket->get(), reinterpret_cast<sockaddr*>(&address), length) != 0 && errno != EINPROGRESS) {
+    return Status::fromErrno("TCP", errno, Blame::kPeer);
+  }
+  return socket;
+}
+
+Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes) {
+  return bytesMoved(::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+}
+
+Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes) {
+  return bytesMoved(::recv(socket.get(), bytes.data(), bytes.size(), 0));
+}
+
+Duration roundTrip(const Fd& socket) { return std::chrono::microseconds(infoOf(socket).tcpi_rtt); }
+
+uint32_t retransmits(const Fd& socket) { return infoOf(socket).tcpi_total_retrans; }
+
+Duration Sounder::silence(const Fd& socket) {
+  using namespace std::chrono_literals;
+  if (!std::exchange(asking_, true)) {
+    setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+    setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+  }
+  const tcp_info info = infoOf(socket);
+  if (info.tcpi_state == TCP_CLOSE) return Duration::max();
+  const Duration quiet =
+      std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
+  // Quiet alone proves nothing, and neither does one lost packet.
+  if (info.tcpi_retransmits >= 2) return quiet;
+  if (info.tcpi_probes < 2) return {};
+  // The quiet may have begun long before the first probe.
+  return std::min<Duration>(quiet - 1s, (info.tcpi_probes - 1) * 1500ms);
+}
+
+void Sounder::relax(const Fd& socket) {
+  if (std::exchange(asking_, false)) keepAlive(socket);
+}
+
+Status outcomeOf(ssize_t result) {
+  const int error = errno;
+  if (result == 0) return {Blame::kPeer, "the peer closed the connection (its process ended or aborted)"};
+  if (error == EAGAIN || error == EINTR) return {};
+  return Status::fromErrno("TCP", error, error == EFAULT || error == ENOMEM ? Blame::kSystem : Blame::kPeer);
+}
+
+}  // namespace braid::tcp

@@ -1,0 +1,70 @@
+// Non-blocking TCP sockets, for the handshake of every transport.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "plugin/base/net/address.h"
+#include "plugin/base/util/clock.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/config/settings.h"
+
+namespace braid::tcp {
+
+// Options that must be in place before a connection exists. Accepted sockets inherit them.
+struct Options {
+  int sendBufferBytes = 0;  // 0 leaves the size to the kernel
+  int receiveBufferBytes = 0;
+  bool replaceBbr = true;
+  bool reno = false;
+
+  static Options from(const Settings& settings);
+};
+
+// The local end of a socket.
+struct Source {
+  IpAddress address;  // none: the kernel chooses
+  unsigned interfaceIndex = 0;
+  std::string device;  // empty: packets may use any interface
+};
+
+struct Listener {
+  Fd socket;
+  uint16_t port = 0;
+};
+
+Result<Listener> listen(const Source& source, std::optional<PortRange> range, const Options& options);
+
+// Holds a free port without listening on it.
+Result<Listener> reservePort(const IpAddress& address);
+
+// Gives no descriptor when nobody is waiting.
+Result<Fd> accept(const Fd& listener, Endpoint& from);
+
+// Only starts connecting: the outcome shows in sendSome.
+Result<Fd> connect(const Source& source, const Endpoint& to, const Options& options);
+
+// Both give 0 if they would block. The end of the stream is a failure.
+Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes);
+Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes);
+
+// As the kernel has measured it.
+Duration roundTrip(const Fd& socket);
+uint32_t retransmits(const Fd& socket);
+
+// Tells whether the peer's kernel still answers. It sends no data, so it suits either end of a stream.
+class Sounder {
+ public:
+  // How long an answer has been overdue. The first call makes keep-alive ask every second.
+  Duration silence(const Fd& socket);
+  void relax(const Fd& socket);
+
+ private:
+  bool asking_ = false;
+};
+
+// What a call that moved nothing means: success if it would block. `result` is 0 or -1, with errno.
+Status outcomeOf(ssize_t result);
+
+}  // namespace braid::tcp

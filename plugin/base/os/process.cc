@@ -1,0 +1,75 @@
+#include "plugin/base/os/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "plugin/base/os/fd.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+
+namespace braid {
+
+std::atomic<uint32_t> detail::forkCount{0};
+
+namespace {
+
+std::mutex forkMutex;
+
+void enterChild() {
+  detail::forkCount.fetch_add(1);
+  Fd::closeInherited();
+  forkMutex.unlock();
+}
+
+[[gnu::constructor]] void watchForks() {
+  pthread_atfork([] { forkMutex.lock(); }, [] { forkMutex.unlock(); }, enterChild);
+}
+
+[[noreturn]] void repeat(const char* name, const std::function<void()>& step) {
+  pthread_setname_np(pthread_self(), name);
+  for (;;) {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      log::warn(format("thread %s: %s", name, error.what()));
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+  }
+}
+
+}  // namespace
+
+void detail::BuildLock::lock() {
+  const uint32_t self = forkCount.load() + 1;
+  while (holder_.exchange(self) == self) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
+std::unique_lock<std::mutex> holdOffFork() { return std::unique_lock(forkMutex); }
+
+std::string hostName() {
+  std::array<char, 65> host{};
+  gethostname(host.data(), host.size() - 1);
+  return printable(host);
+}
+
+Status startThread(const char* name, std::function<void()> step) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  Status status;
+  try {
+    std::thread(repeat, name, std::move(step)).detach();
+  } catch (const std::system_error& error) {
+    status = Status::fromErrno(format("cannot start thread %s", name), error.code().value());
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return status;
+}
+
+}  // namespace braid

@@ -1,0 +1,92 @@
+#include "plugin/collnet/bootstrap/admission_client.h"
+
+#include <netdb.h>
+
+#include <cstring>
+
+#include "plugin/base/net/tcp.h"
+#include "plugin/base/util/text.h"
+
+namespace braid::collnet {
+namespace {
+
+constexpr std::chrono::seconds kTimeToAnswer{10};
+
+Result<std::vector<Endpoint>> resolve(const HostAndPort& reducer) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(reducer.host.c_str(), nullptr, &hints, &found); error != 0)
+    return Status(Blame::kUsage, format("cannot look up its name: %s", gai_strerror(error)));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  std::vector<Endpoint> endpoints;
+  for (; found != nullptr; found = found->ai_next)
+    endpoints.push_back({IpAddress::of(found->ai_addr), reducer.port});
+  return endpoints;
+}
+
+Status checkChallenge(const Challenge& challenge) {
+  if (challenge.magic != Challenge().magic)
+    return {Blame::kUsage, "what listens there is not `braid reducer`"};
+  if (challenge.version == kVersion) return {};
+  return {Blame::kUsage, format("it has CollNet version %u and this node version %u; install one release",
+                                challenge.version, kVersion)};
+}
+
+Status checkDecision(const Hearing& hearing, const Secret& secret) {
+  const Decision& decision = hearing.decision;
+  if (decision.verdict == Decision::Verdict::kWrongSecret) {
+    return {Blame::kUsage,
+            "wrong secret; NCCL_BRAID_REDUCER_SECRET_FILE must hold the same as the reducer's --secret-file"};
+  }
+  if (!sameDigest(decision.proof, secret.proveDecision(hearing)))
+    return {Blame::kUsage, "it could not prove that it knows the secret"};
+  if (decision.verdict == Decision::Verdict::kAdmitted) return {};
+  return {Blame::kUsage, "refused: " + printable(decision.reason)};
+}
+
+Result<Admission> applyAt(const Endpoint& endpoint, const Application& application, const Secret& secret,
+                          Council& council) {
+  auto socket = tcp::connect({}, endpoint, {});
+  BRAID_TRY(socket.status());
+  Dialogue dialogue(std::move(*socket));
+  Hearing& hearing = dialogue.hearing();
+  const Time deadline = Clock::now() + kTimeToAnswer;
+  const auto finish = [&](auto step) {
+    return council.await("the reducer", [&]() -> Result<bool> {
+      auto done = step();
+      if (!done.ok() || *done || Clock::now() < deadline) return done;
+      return Status(Blame::kPeer, format("no answer within %d s", static_cast<int>(kTimeToAnswer.count())));
+    });
+  };
+
+  BRAID_TRY(finish([&] { return dialogue.hear(hearing.challenge); }));
+  BRAID_TRY(checkChallenge(hearing.challenge));
+  auto nonce = randomNonce();
+  BRAID_TRY(nonce.status());
+  hearing.application = application;
+  hearing.application.nonce = *nonce;
+  hearing.application.proof = secret.proveApplication(hearing);
+  BRAID_TRY(finish([&] { return dialogue.say(hearing.application); }));
+  BRAID_TRY(finish([&] { return dialogue.hear(hearing.decision); }));
+  BRAID_TRY(checkDecision(hearing, secret));
+  return Admission{std::move(dialogue.socket()), hearing.decision.address};
+}
+
+}  // namespace
+
+Result<Admission> applyTo(const HostAndPort& reducer, const Application& application, const Secret& secret,
+                          Council& council) {
+  auto endpoints = resolve(reducer);
+  Status failure = endpoints.status();
+  for (size_t index = 0; endpoints.ok() && index < endpoints->size(); ++index) {
+    auto admission = applyAt((*endpoints)[index], application, secret, council);
+    if (admission.ok() || Channel::isRelayed(admission.status())) return admission;
+    failure = admission.status();
+    if (failure.blame() == Blame::kUsage) break;
+    failure = {failure.blame(),
+               failure.message() + "; check that `braid reducer` runs there and can be reached"};
+  }
+  return failure.within("reducer " + reducer.text());
+}
+
+}  // namespace braid::collnet

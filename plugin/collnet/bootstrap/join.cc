@@ -1,0 +1,110 @@
+#include "plugin/collnet/bootstrap/join.h"
+
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+#include "plugin/collnet/bootstrap/admission_client.h"
+#include "plugin/collnet/schedule/peer_schedule.h"
+#include "plugin/collnet/schedule/server_schedules.h"
+
+namespace braid::collnet {
+namespace {
+
+std::string listOf(const std::vector<HostAndPort>& reducers) {
+  std::vector<std::string> names;
+  names.reserve(reducers.size());
+  for (const HostAndPort& reducer : reducers) names.push_back(reducer.text());
+  return braid::join(names, ",");
+}
+
+Status meetPeers(Membership& own, Council& council, Channels& channels) {
+  auto schedule = std::make_unique<PeerSchedule>(own.members, own.rank);
+  const std::vector<int>& neighbours = schedule->neighbours();
+  std::vector<Letter> letters;
+  for (const int neighbour : neighbours) {
+    channels.push_back(std::make_unique<Channel>(*own.site, nameOfNode(neighbour)));
+    auto address = channels.back()->listen();
+    BRAID_TRY(address.status());
+    letters.push_back({own.rank, neighbour, *address});
+  }
+  auto received = council.exchange(std::move(letters));
+  BRAID_TRY(received.status());
+  for (size_t index = 0; index < neighbours.size(); ++index) {
+    const auto letter = std::ranges::find(*received, neighbours[index], &Letter::from);
+    if (letter == received->end()) return {Blame::kPeer, channels[index]->peer() + " sent no address"};
+    channels[index]->aimAt(letter->address);
+  }
+  own.schedule = std::move(schedule);
+  return {};
+}
+
+Status meetReducers(Membership& own, const Invitation& invitation, Council& council, Channels& channels) {
+  const Settings& settings = own.site->settings();
+  if (settings.reducerSecretFile.empty()) {
+    return {Blame::kUsage,
+            "NCCL_BRAID_REDUCERS needs NCCL_BRAID_REDUCER_SECRET_FILE, the path of the reducers' secret"};
+  }
+  auto secret = Secret::read(settings.reducerSecretFile);
+  if (!secret.ok()) return secret.status().within("NCCL_BRAID_REDUCER_SECRET_FILE");
+
+  // The first address holds a random token, so it names the group.
+  Application application{.group = sha256(invitation.addresses[0]),
+                          .workers = static_cast<uint32_t>(own.members),
+                          .rank = static_cast<uint32_t>(own.rank),
+                          .reducers = static_cast<uint32_t>(settings.reducers.size())};
+  for (const HostAndPort& reducer : settings.reducers) {
+    channels.push_back(std::make_unique<Channel>(*own.site, "reducer " + reducer.text()));
+    auto address = channels.back()->listen();
+    BRAID_TRY(address.status());
+    application.address = *address;
+    auto admission = applyTo(reducer, application, *secret, council);
+    BRAID_TRY(admission.status());
+    channels.back()->aimAt(admission->address);
+    own.admissions.push_back(std::move(admission->socket));
+    ++application.reducerIndex;
+  }
+  own.schedule = std::make_unique<WorkerSchedule>(own.members, settings.reducers.size());
+  return {};
+}
+
+Status openAll(const Channels& channels, Council& council) {
+  return council.await("its connections to open", [&]() -> Result<bool> {
+    bool all = true;
+    for (const auto& channel : channels) {
+      auto open = channel->open();
+      BRAID_TRY(open.status());
+      all &= *open;
+    }
+    return all;
+  });
+}
+
+Status setUp(Membership& own, const Invitation& invitation, Council& council, Channels& channels) {
+  const std::string reducers = listOf(own.site->settings().reducers);
+  BRAID_TRY(
+      council.convene(invitation.addresses, invitation.listener, sha256(std::as_bytes(std::span(reducers)))));
+  own.usesReducers = !reducers.empty();
+  BRAID_TRY(own.usesReducers ? meetReducers(own, invitation, council, channels)
+                             : meetPeers(own, council, channels));
+  BRAID_TRY(openAll(channels, council));
+  const size_t neighbours = channels.size();
+  own.engine = std::make_unique<Engine>(*own.schedule, std::move(channels));
+  BRAID_TRY(own.engine->prepare());
+  BRAID_TRY(council.exchange({}).status());
+  log::startUp(format("CollNet joined as node %d of %d, with %zu %s", own.rank, own.members, neighbours,
+                      own.usesReducers ? "reducers" : "peers"));
+  return {};
+}
+
+}  // namespace
+
+Result<Membership> join(Network& network, const Invitation& invitation) {
+  Membership own{.members = static_cast<int>(invitation.addresses.size()), .rank = invitation.rank};
+  own.site = std::make_unique<Site>(network, invitation.device);
+  Council council(*own.site, own.members, own.rank);
+  Channels channels;
+  if (const Status status = setUp(own, invitation, council, channels); !status.ok())
+    return council.dissolve(status);
+  return own;
+}
+
+}  // namespace braid::collnet

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "plugin/base/net/tcp.h"
+#include "plugin/core/wire/handshake.h"
+
+namespace braid {
+
+// The process's listening sockets: one or two for each address, whatever the number of connections.
+class Doors {
+ public:
+  explicit Doors(const Host& host) : host_(host) {}
+
+  // Opens what is not open yet, and gives the doors for a handle, those of this interface first.
+  Result<std::array<Door, 4>> describe(size_t interface);
+
+  // As describe(), for each rail of a device.
+  Result<std::vector<Roster::Entry>> list(const Device& device);
+
+  // Only ever grows.
+  const std::vector<Fd>& sockets() const { return sockets_; }
+  size_t interfaceOf(size_t socket) const { return interfaces_[socket]; }
+
+ private:
+  struct Entry {
+    size_t interface;
+    Door door;
+  };
+
+  Status openOn(size_t interface);
+
+  const Host& host_;
+  std::vector<Entry> entries_;
+  std::vector<Fd> sockets_;
+  std::vector<size_t> interfaces_;  // of each socket
+};
+
+}  // namespace braid

@@ -1,0 +1,196 @@
+#include "plugin/core/connection/recv_connection.h"
+
+#include <cinttypes>
+
+#include "plugin/base/util/bytes.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+
+namespace braid {
+
+RecvConnection::RecvConnection(Reach reach) : Connection(std::move(reach), Side::kReceiver) {}
+
+// A failed connection still takes receives: what was spilled before the peer left is theirs.
+Result<Request*> RecvConnection::receive(std::span<const RecvBuffer> buffers, bool standing) {
+  const std::lock_guard lock(mutex_);
+  auto request = matcher_.post(buffers);
+  if (!request.ok()) [[unlikely]] {
+    fail(request.status());
+    return reportFailure(request.status());
+  }
+  if (*request == nullptr) return nullptr;
+  ++openRequests_;
+  (*request)->standing = standing;
+  if (!standing) meter_.posted(*request, buffers[0].tag);
+  noteTraffic();
+  return *request;
+}
+
+Result<bool> RecvConnection::test(Request& request, int* sizes) {
+  auto& receive = static_cast<RecvRequest&>(request);
+  const std::lock_guard lock(mutex_);
+  if (!done(receive)) {
+    progress();
+    if (!done(receive)) return failed() ? Result<bool>(reportFailure()) : false;
+  }
+  for (uint32_t i = 0; i < receive.count; ++i) {
+    if (sizes != nullptr) sizes[i] = static_cast<int>(receive.slots[i].size);
+    meter_.carried(receive.slots[i].size);
+  }
+  if (!receive.standing) meter_.finished(&receive);
+  --openRequests_;
+  ++receives_;
+  groupedReceives_ += receive.count > 1 ? 1 : 0;
+  matcher_.retire(receive);
+  return true;
+}
+
+Status RecvConnection::flush(const Registration& memory, const std::byte* data) {
+  const std::lock_guard lock(mutex_);
+  return registry_.flush(memory, data);
+}
+
+// The last acknowledgement finishes sends whose own completion the closing would cut off.
+void RecvConnection::close() {
+  const std::lock_guard lock(mutex_);
+  if (!failed() && senderListens_ && lanes_.back().empty() && matcher_.landed() != reported_.landed) {
+    sendReport(false);
+    (void)lanes_.back().flush();
+  }
+  if (groupedReceives_ > 0) {
+    log::detail(format("from %s, %" PRIu64 " of %" PRIu64 " receives had several buffers",
+                       reach_.peer.c_str(), groupedReceives_, receives_));
+  }
+  end();
+}
+
+// NCCL may make no further call after "done", so the sender's acknowledgement must have left by then.
+bool RecvConnection::done(const RecvRequest& request) {
+  if (request.missing != 0) return false;
+  return request.reportsOwed <= settledReports_ || failed() ||
+         (senderListens_ && request.reportsOwed <= lanes_.back()->settled());
+}
+
+Status RecvConnection::advance(bool tending) {
+  if (epochIsOpening_) return {};
+  tending_ = tending;
+  const uint32_t matchedBefore = matcher_.matched();
+  Status polled = lanes_.messages ? lanes_.messages->poll(*this) : Status();
+  const Status bulk = pollBulkLanes();
+  // A sender's last messages may have come between the two polls, just before it closed its lanes.
+  if (!bulk.ok() && polled.ok() && lanes_.messages) polled = lanes_.messages->poll(*this);
+  senderWaits_ |= matcher_.finishInPlace(reports_ + 1);
+  BRAID_TRY(blaming(lanes_.messages, polled));
+  BRAID_TRY(bulk);
+  if (!senderListens_) return {};
+
+  QueuedLane& back = lanes_.back();
+  if (back.empty() && reportDue(matcher_.matched() == matchedBefore)) sendReport(grantsDue());
+  // A sender that has left may still have messages on their way, even on this very lane.
+  if (const Status flushed = back.flush(); !flushed.ok()) {
+    settledReports_ = back->settled();
+    senderListens_ = false;
+    noteBreach({flushed, rail_});
+  }
+  return {};
+}
+
+Status RecvConnection::pollBulkLanes() {
+  Status status;
+  for (size_t index = 0; index < lanes_.bulk.size() && status.ok(); ++index) {
+    QueuedLane& lane = lanes_.bulk[index];
+    polledBulkTotal_ = &bulkTotals_[index];
+    if (lane) status = blaming(lane, lane->poll(*this));
+  }
+  polledBulkTotal_ = nullptr;
+  return status;
+}
+
+// GPU buffers are always granted: an eager message reaches them only by a second transfer.
+bool RecvConnection::grantsDue() {
+  return matcher_.hasUngranted() && (grantsWanted_ || matcher_.newestIsOnGpu());
+}
+
+// Eager messages are acknowledged in batches, and if possible when no message is kept waiting by it.
+bool RecvConnection::reportDue(bool idle) {
+  if (senderWaits_ || grantsDue() || nextReport_ != wire::Kind::kReport) return true;
+  const uint32_t messages = matcher_.landed() - reported_.landed;
+  const uint32_t credit = matcher_.released() - reported_.released;
+  if (tending_) return messages > 0 || credit > 0;
+  const uint32_t parts = idle ? 4 : 2;
+  return messages >= wire::kMostUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
+}
+
+void RecvConnection::sendReport(bool granting) {
+  const Device& device = reach_.device;
+  const bool spansMembers = rail_ < device.members && !device.can(rail_).ridesHandshake;
+  reported_ = {.kind = std::exchange(nextReport_, wire::Kind::kReport),
+               .bulkLanes = static_cast<uint8_t>(lanes_.bulk.size()),
+               .grants = 0,
+               .furtherWindows = static_cast<uint8_t>(spansMembers ? device.members - 1 : 0),
+               .landed = matcher_.landed(),
+               .matched = matcher_.matched(),
+               .released = matcher_.released()};
+  std::byte* end = report_.data();
+  const std::byte* lastPlace = end + wire::kMostGrantBytesInReport - wire::grantBytesIn(reported_);
+  for (; granting && matcher_.hasUngranted() && end <= lastPlace; ++reported_.grants)
+    end = addGrant(end, matcher_.grantNext());
+  if (!lanes_.bulk.empty()) end = put(end, bulkLanes_);
+  for (size_t lane = 0; lane < lanes_.bulk.size(); ++lane) end = put(end, bulkTotals_[lane]);
+  reports_ = lanes_.back().push(wire::packet(reported_, report_.data(), end - report_.data()));
+  senderWaits_ = false;
+}
+
+std::byte* RecvConnection::addGrant(std::byte* end, const Slot& slot) {
+  const auto windowOn = [&](size_t rail) {
+    return slot.memory == nullptr ? Window{} : slot.memory->on(rail)->expose(slot.data);
+  };
+  const wire::Grant grant{.window = windowOn(reported_.furtherWindows > 0 ? 0 : rail_),
+                          .capacity = slot.capacity,
+                          .tag = slot.tag,
+                          .slot = slot.id,
+                          .onGpu = slot.onGpu()};
+  end = put(end, grant);
+  for (size_t member = 1; member <= reported_.furtherWindows; ++member) end = put(end, windowOn(member));
+  return end;
+}
+
+Result<std::byte*> RecvConnection::placePacket(const Label& label, uint32_t size) {
+  const auto message = std::bit_cast<wire::Message>(label);
+  if (polledBulkTotal_ != nullptr) return malformed("a packet on a bulk lane");
+  if (message.kind == wire::Kind::kEager && message.size == size) return matcher_.placeEager(message);
+  if (message.kind == wire::Kind::kFault) return placeFault(size);
+  if ((message.kind == wire::Kind::kClaim || message.kind == wire::Kind::kGrantMode) && size == 0)
+    return nullptr;
+  return unexpectedPacket(label, size);
+}
+
+Status RecvConnection::packetLanded(const Label& label, uint32_t size) {
+  noteTraffic();
+  switch (wire::kindOf(label)) {
+    case wire::Kind::kEager:
+      return matcher_.eagerLanded();
+    case wire::Kind::kClaim:
+      return matcher_.claim(std::bit_cast<wire::Message>(label));
+    case wire::Kind::kGrantMode:
+      grantsWanted_ = std::bit_cast<wire::GrantMode>(label).wanted != 0;
+      return {};
+    default:
+      return faultLanded(label, size);
+  }
+}
+
+std::byte* RecvConnection::locateChunk(uint16_t slot, uint32_t offset, uint32_t size) {
+  return matcher_.locateChunk(slot, offset, size);
+}
+
+Status RecvConnection::chunkLanded(uint16_t slot, uint32_t size) {
+  noteTraffic();
+  if (polledBulkTotal_ != nullptr) {
+    *polledBulkTotal_ += size;
+    senderWaits_ = true;
+  }
+  return matcher_.chunkLanded(slot, size);
+}
+
+}  // namespace braid

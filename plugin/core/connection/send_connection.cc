@@ -1,0 +1,355 @@
+#include "plugin/core/connection/send_connection.h"
+
+#include <cinttypes>
+
+#include "plugin/base/util/bytes.h"
+#include "plugin/base/util/log.h"
+#include "plugin/base/util/text.h"
+
+namespace braid {
+namespace {
+
+// Grants cost the receiver a packet for each receive, so a run of eager messages turns them off.
+constexpr uint32_t kEagerRunThatEndsGrants = 16;
+
+// Members of a bond may differ in speed, and NCCL's few open messages must still divide between them.
+constexpr size_t kChunksForEachLaneOfABond = 4;
+
+// placePacket has checked the size of the report.
+template <class T>
+T nextIn(std::span<const std::byte>& report) {
+  T value{};
+  takeFrom(report, value);
+  return value;
+}
+
+// A replay may use any of the rails.
+uint32_t mostEagerBytesOn(const Device& device, uint32_t limit) {
+  for (size_t rail = 0; rail < device.rails.size(); ++rail)
+    limit = std::min(limit, device.can(rail).mostEagerBytes);
+  return limit;
+}
+
+}  // namespace
+
+SendConnection::SendConnection(Reach reach, Result<std::vector<OpenedLane>> lanes, wire::EagerLimits limits,
+                               uint32_t bulkLanes)
+    : Connection(std::move(reach), Side::kSender),
+      mostEagerBytes_(mostEagerBytesOn(reach_.device, limits.messageBytes)),
+      navigator_(reach_, registry_, bulkLanes),
+      log_(limits.creditBytes) {
+  (void)registry_.moveTo(reach_.paths[0].ownRail);  // there is no memory yet
+  if (!lanes.ok()) {
+    lose(lanes_.messages, {lanes.status()});
+    return;
+  }
+  for (OpenedLane& opened : *lanes) install(std::move(opened));
+}
+
+Result<Request*> SendConnection::send(const std::byte* data, size_t size, int tag,
+                                      const Registration* memory) {
+  const std::lock_guard lock(mutex_);
+  if (size > wire::kMostMessageBytes) [[unlikely]] {
+    fail({Blame::kUsage,
+          format("a message of %zu bytes is over the limit of %zu", size, wire::kMostMessageBytes)});
+  }
+  if (failed()) return reportFailure();
+  SendRequest* request = requests_.take();
+  if (request == nullptr) return nullptr;
+  ++openRequests_;
+  *request = {{this}, data, memory, static_cast<uint32_t>(size), tag, SendRequest::State::kOpen};
+  meter_.posted(request, tag);
+  waiting_.push(request);
+  starved_ = false;
+  noteTraffic();
+  batcher_.posted(size);
+  return request;
+}
+
+Result<bool> SendConnection::test(Request& request, int* sizes) {
+  auto& send = static_cast<SendRequest&>(request);
+  const std::lock_guard lock(mutex_);
+  if (!done(send)) {
+    if (!batcher_.holds()) progress();
+    if (!done(send)) return failed() ? Result<bool>(reportFailure()) : false;
+  }
+  if (sizes != nullptr) *sizes = static_cast<int>(send.size);
+  if (send.inPlace()) --openInPlace_;
+  --openRequests_;
+  meter_.finished(&send);
+  meter_.carried(send.size);
+  send.state = SendRequest::State::kFree;
+  requests_.giveBack(&send);
+  return true;
+}
+
+// An acknowledgement can overtake the lane's own word that it has finished with the buffer.
+bool SendConnection::done(const SendRequest& request) {
+  return request.state == SendRequest::State::kDelivered && request.unsettledChunks == 0;
+}
+
+void SendConnection::close() {
+  const std::lock_guard lock(mutex_);
+  const recorder::Totals& totals = meter_.vitals.totals;
+  log::detail(
+      format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s%s", totals.messages, totals.bytes,
+             railInUse().transportName.c_str(), reach_.peer.c_str(),
+             striper_.empty() ? "" : format(", with %zu bulk lanes", striper_.laneCount()).c_str(),
+             totals.reconnects == 0 ? "" : format(", resumed %" PRIu64 " times", totals.reconnects).c_str()));
+  closed_ = true;
+  carriesBulk_ = false;
+  updateChart(reach_.clock());
+  if (openRequests_ == 0 && !log_.empty()) progress(true);
+  if (openRequests_ > 0 || log_.empty()) end();
+}
+
+bool SendConnection::hasOpenRequestIn(const Registration* memory) {
+  return std::ranges::any_of(requests_.all(), [&](const SendRequest& request) {
+    return request.state != SendRequest::State::kFree && !done(request) && request.memory == memory;
+  });
+}
+
+Status SendConnection::advance(bool tending) {
+  if (resuming_) [[unlikely]] {
+    upkeepDue_ |= !lanes_.messages && navigator_.urgentSearch() == nullptr && pending();
+    if (lanes_.messages) BRAID_TRY(pollLanes());
+    if (resuming_) return {};
+  }
+  Status status = exchange(tending);
+  finishEager();  // again, for what the last poll brought
+  lanes_.messages.noteSettled();
+  for (QueuedLane& lane : lanes_.bulk) lane.noteSettled();
+  return status;
+}
+
+// Reports are read before sending only if something waits for them, and afterwards only if they are due.
+Status SendConnection::exchange(bool tending) {
+  batcher_.flushed();
+  // Grants for GPU memory come unasked, and on a rail that has it, looking costs no system call.
+  if (const Capabilities& can = railInUse().capabilities; can.gpuMemory || can.dmaBuf) BRAID_TRY(pollLanes());
+  BRAID_TRY(dispatch());
+  const bool blocked = !waiting_.empty() || tending || log_.replaying();
+  if (blocked) {
+    BRAID_TRY(pollLanes());
+    BRAID_TRY(dispatch());
+  }
+  steerGrants();
+  Status flushed = flush();
+  finishEager();
+  const bool awaitsReport = openInPlace_ > 0 || log_.runningLow() || !unsettled_.empty();
+  // After a failed write, the peer's own account of the failure is the better one.
+  if (!flushed.ok() || (awaitsReport && !blocked)) BRAID_TRY(pollLanes());
+  return flushed;
+}
+
+// Sends what can go. A message may overtake those with other tags, but none with its own.
+Status SendConnection::dispatch() {
+  if (cut_.request != nullptr) queueChunks();
+  if (log_.replaying()) [[unlikely]]
+    BRAID_TRY(replay());
+  if (starved_ || log_.replaying()) return {};
+  std::array<int, kMostRequests> heldTags;
+  size_t held = 0;
+  for (uint32_t index = 0; index < waiting_.size();) {
+    if (cut_.request != nullptr || lanes_.messages.full() || log_.full()) return {};
+    SendRequest& request = *waiting_[index];
+    const wire::Grant* found = log_.grantFor(request.tag);
+    if (std::find(heldTags.data(), heldTags.data() + held, request.tag) != heldTags.data() + held) {
+      ++index;
+    } else if (mayGoEagerly(request, found)) {
+      waiting_.erase(index);
+      sendEager(request);
+    } else if (found != nullptr) {
+      const wire::Grant grant = *found;
+      waiting_.erase(index);
+      request.sequence = log_.nextSequence();
+      log_.addInPlace(request.tag, &request);
+      ++openInPlace_;
+      meter_.transferBegan(request.size);
+      BRAID_TRY(sendInPlace(request, grant, /*claims=*/true));
+    } else {
+      heldTags[held++] = request.tag;
+      ++index;
+    }
+  }
+  starved_ = held > 0;
+  return {};
+}
+
+bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant* grant) const {
+  // With a grant for GPU memory in hand, one write beats a copy and a second transfer.
+  if (grant != nullptr && grant->onGpu != 0) return false;
+  const bool onHost = request.size == 0 || request.memory == nullptr || !request.memory->onGpu();
+  return onHost && request.size <= mostEagerBytes_ && log_.hasCreditFor(request.size);
+}
+
+void SendConnection::sendEager(SendRequest& request) {
+  request.sequence = log_.nextSequence();
+  request.copy = log_.addEager(request.tag, request.size);
+  Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size);
+  // A lone message is copied once it is on its way. A batch may travel from its copies.
+  if (request.size >= railInUse().capabilities.leastKeptBytes && !(waiting_.empty() && unsettled_.empty())) {
+    request.keepCopy();
+    frame.data = request.copy;
+    frame.kept = true;
+  }
+  request.settledAt = lanes_.messages.push(frame);
+  unsettled_.push(&request);
+  ++eagerInARow_;
+}
+
+Status SendConnection::sendInPlace(SendRequest& request, const wire::Grant& grant, bool claims) {
+  if (request.size > grant.capacity) return oversized(request.size, grant.capacity, request.tag);
+  const wire::Message claim{.kind = wire::Kind::kClaim,
+                            .slot = grant.slot,
+                            .sequence = request.sequence,
+                            .tag = request.tag,
+                            .size = request.size};
+  if (claims) lanes_.messages.push(wire::packet(claim));
+  eagerInARow_ = 0;
+  cut_ = {&request, {.window = grant.window, .slot = grant.slot}};
+  queueChunks();
+  return {};
+}
+
+void SendConnection::queueChunks() {
+  SendRequest& request = *cut_.request;
+  const Capabilities& can = railInUse().capabilities;
+  const uint32_t least = can.leastChunkBytes;
+  const bool bulky = request.size / 2 >= least;
+  if (bulky && !std::exchange(carriesBulk_, true)) upkeepDue_ = true;
+  const bool spread = bulky && !striper_.empty();
+  const bool bonded = navigator_.bonded();
+  const size_t pieces = striper_.laneCount() * (bonded ? kChunksForEachLaneOfABond : 1);
+  const uint32_t chunkBytes =
+      spread && (can.splitsMessages || bonded) ? chunkBytesFor(request.size, pieces, least) : request.size;
+  const Time now = spread ? reach_.clock() : Time();
+
+  while (cut_.target.offset < request.size) {
+    const uint32_t size = std::min(chunkBytes, request.size - cut_.target.offset);
+    const size_t index = spread ? striper_.choose(size, now) : 0;
+    QueuedLane& lane = spread ? lanes_.bulk[index] : lanes_.messages;
+    if (lane.full()) return;
+    Target target = cut_.target;
+    if (const size_t member = reach_.paths[lane.path].window; member > 0) {
+      // A window that never came is an empty one, which the peer's NIC refuses.
+      const size_t place = (member - 1) * kMostSlots + target.slot;
+      target.window = place < furtherWindows_.size() ? furtherWindows_[place] : Window();
+    }
+    lane.pushCounted({.kind = Frame::Kind::kChunk,
+                      .size = size,
+                      .data = request.data + target.offset,
+                      .region = request.memory == nullptr ? nullptr : request.memory->on(lane.rail),
+                      .target = target},
+                     request.unsettledChunks);
+    if (spread) striper_.posted(index, size, now);
+    cut_.target.offset += size;
+  }
+  cut_.request = nullptr;
+}
+
+void SendConnection::steerGrants() {
+  if (starved_) eagerInARow_ = 0;
+  const bool wanted = starved_ || (grantsWanted_ && eagerInARow_ < kEagerRunThatEndsGrants);
+  if (wanted == grantsWanted_ || lanes_.messages.full()) return;
+  grantsWanted_ = wanted;
+  lanes_.messages.push(wire::packet(wire::GrantMode{.wanted = wanted}));
+}
+
+Status SendConnection::flush() {
+  for (QueuedLane& lane : lanes_.bulk) BRAID_TRY(blaming(lane, lane.flush()));
+  return blaming(lanes_.messages, lanes_.messages.flush());
+}
+
+void SendConnection::finishEager() {
+  if (unsettled_.empty()) return;
+  const uint64_t settled = lanes_.messages ? lanes_.messages->settled() : 0;
+  for (; !unsettled_.empty(); unsettled_.pop()) {
+    SendRequest& request = *unsettled_.front();
+    if (!log_.acknowledged(request.sequence)) {
+      if (request.settledAt > settled) return;
+      request.keepCopy();
+    }
+    request.state = SendRequest::State::kDelivered;
+  }
+}
+
+Status SendConnection::pollLanes() {
+  if (lanes_.returns) BRAID_TRY(blaming(lanes_.returns, lanes_.returns->poll(*this)));
+  BRAID_TRY(blaming(lanes_.messages, lanes_.messages->poll(*this)));
+  for (QueuedLane& lane : lanes_.bulk) {
+    if (Status status = lane ? lane->poll(*this) : Status(); !status.ok()) {
+      // A receiver's last words come just before it closes its lanes.
+      BRAID_TRY(blaming(lanes_.back(), lanes_.back()->poll(*this)));
+      return blaming(lane, status);
+    }
+  }
+  return {};
+}
+
+Result<std::byte*> SendConnection::placePacket(const Label& label, uint32_t size) {
+  if (wire::kindOf(label) == wire::Kind::kFault) return placeFault(size);
+  const auto report = std::bit_cast<wire::Report>(label);
+  const bool expected = resuming_
+                            ? report.kind == wire::Kind::kResume || report.kind == wire::Kind::kResumeTorn
+                            : report.kind == wire::Kind::kReport;
+  if (!expected || size > report_.size() || report.furtherWindows >= kMostMembers ||
+      report.bulkLanes > kMostBulkLanes ||
+      size != report.grants * wire::grantBytesIn(report) + wire::bulkBytesFor(report.bulkLanes)) {
+    return unexpectedPacket(label, size);
+  }
+  return report_.data();
+}
+
+Status SendConnection::packetLanded(const Label& label, uint32_t size) {
+  if (wire::kindOf(label) == wire::Kind::kFault) return faultLanded(label, size);
+  const auto report = std::bit_cast<wire::Report>(label);
+  BRAID_TRY(log_.checkReport(report));
+  if (resuming_) resume(report);
+  BRAID_TRY(addGrants(report));
+  if (cut_.request != nullptr && static_cast<int32_t>(report.landed - cut_.request->sequence) > 0)
+    return malformed("a report of a message that is still being sent");
+  log_.release(report.released);
+  acknowledge(report.landed);
+
+  if (report.bulkLanes > 0) BRAID_TRY(noteBulkLanes(report));
+  starved_ = false;
+  heardFromReceiver_ = true;
+  noteTraffic();
+  return {};
+}
+
+Status SendConnection::addGrants(const wire::Report& report) {
+  if (const size_t room = size_t{report.furtherWindows} * kMostSlots; furtherWindows_.size() < room)
+    furtherWindows_.resize(room);
+  std::span<const std::byte> next = report_;
+  for (size_t i = 0; i < report.grants; ++i) {
+    const auto grant = nextIn<wire::Grant>(next);
+    if (grant.slot >= kMostSlots) return malformed(format("a grant of buffer %u", grant.slot));
+    for (size_t further = 0; further < report.furtherWindows; ++further)
+      furtherWindows_[further * kMostSlots + grant.slot] = nextIn<Window>(next);
+    BRAID_TRY(log_.addGrant(grant, report.matched));
+  }
+  return {};
+}
+
+Status SendConnection::noteBulkLanes(const wire::Report& report) {
+  auto next = std::span<const std::byte>(report_).subspan(report.grants * wire::grantBytesIn(report));
+  const auto attached = nextIn<wire::BulkLaneSet>(next);
+  const Time now = reach_.clock();
+  for (size_t lane = 0; lane < report.bulkLanes; ++lane) {
+    if ((attached >> lane & 1) != 0 && lane < lanes_.bulk.size() && lanes_.bulk[lane]) striper_.addLane(lane);
+    if (!striper_.landed(lane, nextIn<uint32_t>(next), now))
+      return malformed("a report of chunks never sent");
+  }
+  return {};
+}
+
+void SendConnection::acknowledge(uint32_t landed) {
+  log_.acknowledge(landed, [this](SendRequest& request) {
+    request.state = SendRequest::State::kDelivered;
+    meter_.transferEnded(request.size);
+  });
+}
+
+}  // namespace braid

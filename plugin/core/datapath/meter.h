@@ -1,0 +1,79 @@
+#pragma once
+
+#include "plugin/recorder/connection_stats.h"
+
+namespace braid {
+
+// The part of a connection's vitals that the data path keeps. It reads the clock only for a sample of the
+// requests, and for messages so large that it does not show.
+class Meter {
+ public:
+  void posted(const void* request, int tag) {
+    if constexpr (!recorder::kBuiltIn) return;
+    ++vitals.open;
+    vitals.tag = tag;
+    if (--untilTimed_ == 0) [[unlikely]]
+      startTiming(request);
+  }
+
+  void finished(const void* request) {
+    if constexpr (!recorder::kBuiltIn) return;
+    --vitals.open;
+    if (request == timed_) [[unlikely]]
+      endTiming();
+  }
+
+  void carried(uint32_t bytes) {
+    ++vitals.totals.messages;
+    vitals.totals.bytes += bytes;
+  }
+
+  // From the grant to the acknowledgement only the network and the peer's polling take time.
+  void transferBegan(uint32_t bytes) {
+    if (isTransfer(bytes) && transfers_++ == 0) transferSince_ = Clock::now();
+  }
+
+  void transferEnded(uint32_t bytes) {
+    if (!isTransfer(bytes)) return;
+    --transfers_;
+    const Time now = Clock::now();
+    // One stop of either process must not pass for a slow link.
+    const double seconds = secondsOf(now - std::exchange(transferSince_, now));
+    vitals.transferBytes += bytes;
+    vitals.transferSeconds += std::min(seconds, kLongestTransferSeconds);
+    if (vitals.transferSeconds < kSecondsBeforeFading) return;
+    vitals.transferBytes /= 2;
+    vitals.transferSeconds /= 2;
+  }
+
+  recorder::Vitals vitals;
+
+ private:
+  // Prime, so that it does not keep hitting the same step of a collective.
+  static constexpr uint32_t kRequestsForEachTimed = 127;
+  static constexpr uint32_t kLeastTransferBytes = 32 << 10;
+  static constexpr double kLongestTransferSeconds = 1;
+  static constexpr double kSecondsBeforeFading = 30;
+
+  static bool isTransfer(uint32_t bytes) { return recorder::kBuiltIn && bytes >= kLeastTransferBytes; }
+
+  [[gnu::noinline]] void startTiming(const void* request) {
+    untilTimed_ = kRequestsForEachTimed;
+    if (timed_ != nullptr) return;
+    timed_ = request;
+    timedSince_ = Clock::now();
+  }
+
+  [[gnu::noinline]] void endTiming() {
+    timed_ = nullptr;
+    vitals.totals.latency.add(secondsOf(Clock::now() - timedSince_));
+  }
+
+  uint32_t untilTimed_ = 1;
+  uint32_t transfers_ = 0;
+  const void* timed_ = nullptr;
+  Time timedSince_;
+  Time transferSince_;
+};
+
+}  // namespace braid

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "plugin/base/util/ring.h"
+#include "plugin/core/datapath/credit_ring.h"
+
+namespace braid {
+
+struct SendRequest;
+
+// The messages that the receiver has not acknowledged, with a copy of the eager ones, and the grants that no
+// message has used. Between them they mirror the receiver's matching: each buffer takes the first message
+// with its tag that no earlier buffer took.
+class SendLog {
+ public:
+  explicit SendLog(uint32_t creditBytes) : copies_(creditBytes) {}
+
+  uint32_t nextSequence() const { return landed_ + entries_.size(); }
+  uint32_t landed() const { return landed_; }
+  bool empty() const { return entries_.empty(); }
+  bool full() const { return entries_.full(); }
+  bool acknowledged(uint32_t sequence) const { return sequence - landed_ >= entries_.size(); }
+
+  bool hasCreditFor(uint32_t size) const;
+  // So much is unacknowledged that a report is likely to be there, and worth a system call.
+  bool runningLow() const;
+
+  // The grant that the next message with this tag will use, if it has arrived.
+  const wire::Grant* grantFor(int tag);
+
+  // Gives the place for the message's copy.
+  std::byte* addEager(int tag, uint32_t size);
+  void addInPlace(int tag, SendRequest* request);
+
+  // A message that the present lanes have yet to carry.
+  struct Replay {
+    uint32_t sequence;
+    int tag;
+    SendRequest* inPlace;  // or else:
+    const std::byte* copy;
+    uint32_t size;
+    bool matched;  // the receiver knows of it, and has chosen its buffer
+    bool torn;
+  };
+
+  // Forgets the grants, and starts a replay of all that the receiver lacks by this first report.
+  void rewind(const wire::Report& report);
+  bool replaying() const { return unsent_ > 0; }
+  Replay nextReplay();
+  void replayed(bool takesGrant);
+
+  Status checkReport(const wire::Report& report) const;
+  Status addGrant(const wire::Grant& grant, uint32_t matched);
+
+  // Calls `finish` for each in-place message that has now landed.
+  template <class Finish>
+  void acknowledge(uint32_t landed, Finish finish) {
+    for (; landed_ != landed; ++landed_, entries_.pop()) {
+      const Entry& entry = entries_.front();
+      if (entry.eager != 0) {
+        copies_.free(wire::chargeFor(entry.size));
+      } else {
+        finish(*static_cast<SendRequest*>(entry.source));
+      }
+    }
+    unsent_ = std::min(unsent_, entries_.size());
+  }
+  void release(uint32_t total) { released_ = total; }
+
+  void releaseMemory() { copies_.releaseMemory(); }
+
+ private:
+  struct Entry {
+    void* source;  // the copy of an eager message, or else the request
+    int32_t tag;
+    uint32_t size : 30;  // of an eager message
+    uint32_t eager : 1;
+    uint32_t usedGrant : 1;
+  };
+
+  bool takeGrant(int tag);
+  uint32_t findGrant(int tag);
+
+  uint32_t landed_ = 0;
+  uint32_t charged_ = 0;
+  uint32_t released_ = 0;
+  uint32_t unsent_ = 0;  // how many of the last entries
+  uint32_t matchedAtResume_ = 0;
+  bool tornAtResume_ = false;
+
+  CreditRing copies_;
+  Ring<Entry, wire::kMostUnacknowledged> entries_;
+  Ring<wire::Grant, kMostSlots> grants_;
+};
+
+}  // namespace braid

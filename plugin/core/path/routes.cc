@@ -1,0 +1,70 @@
+#include "plugin/core/path/routes.h"
+
+#include <map>
+
+namespace braid {
+namespace {
+
+Route boundRoute(const Interface& from, const Subnet& subnet, const Door& door) {
+  return {{subnet.address, from.index, from.name},
+          {door.address, door.boundPort != 0 ? door.boundPort : door.port}};
+}
+
+std::optional<Route> routeWithinSubnet(const Interface& from, const Door& door) {
+  for (const Subnet& subnet : from.addresses) {
+    if (from.leadsOut() && subnet.contains(door.address)) return boundRoute(from, subnet, door);
+  }
+  return std::nullopt;
+}
+
+bool isOwnAddress(const Host& host, const IpAddress& address) {
+  return std::ranges::any_of(host.allInterfaces, [&](const Interface& interface) {
+    return std::ranges::count(interface.addresses, address, &Subnet::address) != 0;
+  });
+}
+
+}  // namespace
+
+std::string Route::text() const {
+  return destination.text() + " from " + (bound() ? source.device : "any interface");
+}
+
+std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors) {
+  enum Rank { kLocal, kPaired, kRouted, kUnbound, kOtherPaired, kOtherUnbound, kLinkLocal };
+  const Interface& own = host.interfaces[interface];
+  std::multimap<Rank, Route> ranked;
+  for (const Door& door : doors) {
+    if (door.address.version == 0) continue;
+    const bool chosen = door.chosen != 0;
+    const Route anyWay{{.interfaceIndex = own.index}, {door.address, door.port}};
+    // Traffic within the host crosses no NIC. A further address that both hosts have leads nowhere.
+    if (door.address.isLoopback() || isOwnAddress(host, door.address)) {
+      if (chosen && (door.address.isLoopback() || isOwnAddress(host, doors[0].address)))
+        ranked.emplace(kLocal, anyWay);
+      continue;
+    }
+    // All links have the same link-local subnet, so sharing it shows nothing.
+    if (door.address.isLinkLocal() && !doors[0].address.isLinkLocal()) {
+      if (const auto pair = routeWithinSubnet(own, door)) ranked.emplace(kLinkLocal, *pair);
+      continue;
+    }
+    ranked.emplace(chosen ? kUnbound : kOtherUnbound, anyWay);
+
+    std::optional<Route> pair = routeWithinSubnet(own, door);
+    for (const Interface& other : host.interfaces) {
+      if (!pair) pair = routeWithinSubnet(other, door);
+    }
+    if (pair) ranked.emplace(chosen ? kPaired : kOtherPaired, *pair);
+    if (pair || !chosen || !own.leadsOut()) continue;
+    const auto source = std::ranges::find_if(own.addresses, [&](const Subnet& subnet) {
+      return subnet.address.version == door.address.version && !subnet.address.isLinkLocal();
+    });
+    if (source != own.addresses.end()) ranked.emplace(kRouted, boundRoute(own, *source, door));
+  }
+  std::vector<Route> routes;
+  routes.reserve(ranked.size());
+  for (const auto& [rank, route] : ranked) routes.push_back(route);
+  return routes;
+}
+
+}  // namespace braid

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "plugin/base/net/tcp.h"
+#include "plugin/core/wire/handshake.h"
+
+namespace braid {
+
+// One way to reach a peer.
+struct Route {
+  tcp::Source source;
+  Endpoint destination;
+
+  bool bound() const { return source.address.version != 0; }
+  std::string text() const;
+};
+
+// The ways to a peer's doors from the interface with this index in `host`, best first. To the peer's chosen
+// NIC: from a NIC in its subnet, from our chosen NIC, and unbound. Only then to its other NICs.
+std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors);
+
+}  // namespace braid

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "plugin/core/datapath/lanes.h"
+
+namespace braid {
+
+// Finds the faults that no lane reports, and times how long the peer has been out of reach. It judges only
+// by the word of NICs and kernels: that the peer's process does nothing proves nothing.
+class Watchdog {
+ public:
+  struct Finding {
+    QueuedLane* lane;
+    Status cause;
+    bool lasting = true;
+  };
+  enum class Verdict : uint8_t { kWait, kWarn, kGiveUp };
+
+  // A `timeout` of zero is never.
+  Watchdog(Duration timeout, Time now) : timeout_(timeout), stalledSince_(now), lastJudged_(now) {}
+
+  // These two are called at each tick. `landed` counts the messages that are known to have arrived.
+  std::optional<Finding> inspect(Lanes& lanes, const Device& device, bool pending, uint32_t landed, Time now);
+  Verdict judge(bool cutOff, bool peerIsSlow, Time now);
+
+  void lanesAreNew(Time now);
+  // No message has arrived through the present lanes.
+  bool fruitless() const { return fruitless_; }
+  Duration timeout() const { return timeout_; }
+
+ private:
+  Duration patience() const;
+  void endOutage();
+
+  Duration timeout_;
+  uint32_t landed_ = 0;
+  uint8_t silences_ = 0;  // since the last message
+  bool pending_ = false;
+  bool fruitless_ = false;
+  bool sounding_ = false;
+  bool warned_ = false;
+  Time stalledSince_;
+  Time nextSounding_{};
+  Time lastJudged_;
+  Time lastCutOff_{};
+  Duration outage_{};
+};
+
+}  // namespace braid

@@ -1,0 +1,59 @@
+#include "plugin/recorder/stats_table.h"
+
+namespace braid::recorder {
+namespace {
+
+constexpr size_t kMostClosed = 256;
+constexpr size_t kMostSamples = 120;
+constexpr Duration kSampleInterval = std::chrono::seconds(1);
+
+void addChange(Totals& sum, const Totals& before, const Totals& after) {
+  for (const auto member :
+       {&Totals::messages, &Totals::bytes, &Totals::retransmits, &Totals::reconnects, &Totals::failovers}) {
+    sum.*member += after.*member - before.*member;
+  }
+  for (size_t bucket = 0; bucket < sum.latency.counts.size(); ++bucket)
+    sum.latency.counts[bucket] += after.latency.counts[bucket] - before.latency.counts[bucket];
+  sum.latency.sum += after.latency.sum - before.latency.sum;
+}
+
+}  // namespace
+
+void Ledger::read(Time now, std::optional<Time> stallsBegan) {
+  for (auto& [series, sum] : figures) sum.connections = sum.stalled = 0;
+  for (Entry& entry : open) {
+    const Chart::Page before = std::exchange(entry.page, entry.chart->read());
+    const Vitals& vitals = entry.page.vitals;
+    const Chart::Identity& identity = entry.chart->identity();
+    Figures& sum = figures[{identity.device, vitals.transport, identity.sends}];
+    addChange(sum.totals, before.vitals.totals, vitals.totals);
+    sum.failures += before.vitals.failure.ok() && !vitals.failure.ok() ? 1 : 0;
+
+    const bool waits = vitals.open > 0 && vitals.failure.ok() && !vitals.closed;
+    const bool stalled = waits && stallsBegan && entry.page.movedAt < *stallsBegan;
+    if (stalled && !entry.stalled) {
+      ++sum.stalls;
+      entry.chart->note(std::string("stalled, waiting for ") + vitals.waitingFor, now);
+    } else if (entry.stalled && entry.page.movedAt != before.movedAt) {
+      entry.chart->note("moving again", entry.page.movedAt);
+    }
+    entry.stalled = stalled;
+    sum.stalled += stalled ? 1 : 0;
+    sum.connections += vitals.closed ? 0 : 1;
+  }
+
+  const auto isClosed = [](const Entry& entry) { return entry.page.vitals.closed; };
+  std::ranges::copy_if(open, std::back_inserter(closed), isClosed);
+  std::erase_if(open, isClosed);
+  while (closed.size() > kMostClosed) closed.pop_front();
+
+  if (!samples.empty() && now - samples.back().time < kSampleInterval) return;
+  Sample& sample = samples.emplace_back(Sample{now, 0, 0});
+  for (const auto& [series, sum] : figures)
+    (series.sends ? sample.sent : sample.received) += sum.totals.bytes;
+  if (samples.size() > kMostSamples) samples.pop_front();
+}
+
+bool Ledger::anyStalled() const { return std::ranges::any_of(open, &Entry::stalled); }
+
+}  // namespace braid::recorder

@@ -1,0 +1,240 @@
+// The pieces that the data path is made of.
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <random>
+
+#include "net_socket/late_acks.h"
+#include "net_socket/stream_reader.h"
+#include "net_socket/stream_writer.h"
+#include "plugin/base/util/ordered_copy.h"
+#include "plugin/base/net/tcp.h"
+#include "plugin/core/datapath/batcher.h"
+#include "plugin/core/datapath/credit_ring.h"
+#include "plugin/core/datapath/striper.h"
+#include "tests/fixtures/support/catch.h"
+
+namespace braid {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+Bytes randomBytes(size_t size, std::mt19937& random) {
+  Bytes bytes(size);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+  return bytes;
+}
+
+// Keeps every packet, and grants slot 3.
+struct Collector final : LaneSink {
+  bool wantsMore() const override { return true; }
+  Result<std::byte*> placePacket(const Label& /*label*/, uint32_t size) override {
+    return arriving.resize(size), arriving.data();
+  }
+  Status packetLanded(const Label& /*label*/, uint32_t /*size*/) override {
+    return packets.push_back(arriving), Status();
+  }
+  std::byte* locateChunk(uint16_t slot, uint32_t /*offset*/, uint32_t /*size*/) override {
+    return slot == 3 ? granted.data() : nullptr;
+  }
+  Status chunkLanded(uint16_t /*slot*/, uint32_t /*size*/) override { return {}; }
+
+  Bytes arriving;
+  Bytes granted = Bytes(16);
+  std::vector<Bytes> packets;
+};
+
+struct Pipe {
+  Pipe() {
+    int ends[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    in = std::move(*Fd::open("", [&] { return ends[0]; }));
+    out = std::move(*Fd::open("", [&] { return ends[1]; }));
+  }
+  Fd in;
+  Fd out;
+};
+
+// Sends 1 MiB messages, four at a time as NCCL does, over lanes with these rates in bytes a microsecond.
+// Gives the rate reached.
+double stripedRate(Striper& striper, const std::vector<double>& rates, double& clock,
+                   std::vector<uint32_t>& totals) {
+  constexpr uint32_t kMessage = 1 << 20;
+  constexpr int kMessages = 400;
+  const auto at = [](double us) { return Time(std::chrono::nanoseconds(static_cast<int64_t>(us * 1000))); };
+  const uint32_t chunk = chunkBytesFor(kMessage, rates.size(), 64 << 10);
+  std::multimap<double, size_t> landings;
+  std::vector<double> busyUntil(rates.size());
+  std::deque<double> open;
+  const double start = clock;
+  for (int message = 0; message < kMessages || !open.empty(); ++message) {
+    if (open.size() == 4 || message >= kMessages) clock = std::max(clock, open.front()), open.pop_front();
+    for (; !landings.empty() && landings.begin()->first <= clock; landings.erase(landings.begin())) {
+      const auto [when, lane] = *landings.begin();
+      if (!striper.landed(lane, totals[lane] += chunk, at(when))) FAIL("a true report was refused");
+    }
+    if (message >= kMessages) continue;
+    open.push_back(0);
+    for (uint32_t offset = 0; offset < kMessage; offset += chunk) {
+      const size_t lane = striper.choose(chunk, at(clock));
+      striper.posted(lane, chunk, at(clock));
+      busyUntil[lane] = std::max(busyUntil[lane], clock) + chunk / rates[lane];
+      landings.emplace(busyUntil[lane], lane);
+      open.back() = std::max(open.back(), busyUntil[lane]);
+    }
+  }
+  return 1.0 * kMessages * kMessage / (clock - start);
+}
+
+}  // namespace
+
+TEST_CASE("the ordered copy is exact at every alignment") {
+  std::mt19937 random(1);
+  const Bytes from = randomBytes(200, random);
+  for (size_t shift = 0; shift < 17; ++shift) {
+    for (const size_t size : {0, 1, 7, 8, 9, 16, 24, 31, 64, 71, 150}) {
+      Bytes to(200);
+      Bytes expected(200);
+      copyInOrder(&to[shift], &from[3], size);
+      std::memcpy(&expected[shift], &from[3], size);
+      REQUIRE(to == expected);
+    }
+  }
+}
+
+TEST_CASE("sends that come alone are no longer held back, until a trial gathers several") {
+  Batcher batcher;
+  int held = 0;
+  for (uint32_t i = 0; i < 4 * Batcher::kSendsForEachTrial; ++i, batcher.flushed()) {
+    batcher.posted(8);
+    held += batcher.holds() ? 1 : 0;
+  }
+  CHECK(held == Batcher::kLonersBeforeHaste + 3);
+
+  batcher.posted(8);
+  batcher.posted(8);
+  batcher.flushed();
+  batcher.posted(8);
+  CHECK((batcher.holds() && !batcher.holds()));
+  batcher.posted(1 << 20);
+  CHECK_FALSE(batcher.holds());
+}
+
+TEST_CASE("pieces held in a credit ring never overlap") {
+  std::mt19937 random(2);
+  constexpr auto kLimits = wire::kFarLimits;
+  CreditRing ring(kLimits.creditBytes);
+  std::deque<std::pair<std::byte*, uint32_t>> held;
+  int overlaps = 0;
+  for (int i = 0; i < 20000; ++i) {
+    const uint32_t charge =
+        wire::chargeFor(random() % 2 == 0 ? kLimits.messageBytes : random() % kLimits.messageBytes);
+    for (; !ring.fits(charge); held.pop_front()) ring.free(held.front().second);
+    std::byte* piece = ring.take(charge);
+    for (const auto& [other, size] : held) overlaps += piece < other + size && other < piece + charge ? 1 : 0;
+    held.emplace_back(piece, charge);
+  }
+  CHECK(overlaps == 0);
+}
+
+TEST_CASE("frames survive being written and read in arbitrary pieces") {
+  std::mt19937 random(3);
+  std::vector<Bytes> payloads;
+  std::vector<Frame> frames;
+  for (int i = 0; i < 300; ++i) {
+    payloads.push_back(randomBytes(random() % (i % 9 == 0 ? 70000 : 400), random));
+    frames.push_back({.size = static_cast<uint32_t>(payloads.back().size()), .data = payloads.back().data()});
+  }
+  const Pipe first;
+  const Pipe second;
+  socket::StreamWriter writer(false);
+  socket::StreamReader reader;
+  Collector collector;
+  Bytes relayed(9000);
+  for (size_t sent = 0, turns = 0; collector.packets.size() < frames.size() && turns < 100000; ++turns) {
+    if (sent < frames.size()) sent += writer.write(first.out, std::span(frames).subspan(sent))->frames;
+    const ssize_t piece =
+        recv(first.in.get(), relayed.data(), 1 + random() % (turns % 2 == 0 ? 30 : relayed.size()), 0);
+    if (piece > 0) send(second.out.get(), relayed.data(), piece, 0);
+    if (!reader.read(second.in, collector).ok()) break;
+  }
+  CHECK((collector.packets == payloads));
+}
+
+TEST_CASE("a stream with a wrong marker or an ungranted chunk is malformed") {
+  using socket::StreamHeader;
+  const auto errorAfter = [](const StreamHeader& header) {
+    const Pipe pipe;
+    Collector collector;
+    send(pipe.out.get(), &header, sizeof header, 0);
+    const auto moved = socket::StreamReader().read(pipe.in, collector);
+    return moved.ok() ? "none" : moved.status().message();
+  };
+  CHECK(errorAfter({StreamHeader::kChunk, 8, {3}}) == "none");
+  CHECK_THAT(errorAfter({0x20544547, 0, {}}), Mentions("malformed frame: it starts with 0x20544547"));
+  CHECK_THAT(errorAfter({StreamHeader::kChunk, 8, {4}}), Mentions("malformed frame: no grant covers"));
+  CHECK_THAT(errorAfter({StreamHeader::kChunk, 8, {0x10003}}), Mentions("malformed frame: no grant covers"));
+}
+
+TEST_CASE("a lone message is acknowledged by the next idle poll, and one of a stream at once") {
+  const tcp::Source loopback{*IpAddress::parse("127.0.0.1")};
+  auto listener = tcp::listen(loopback, std::nullopt, {});
+  auto out = tcp::connect({}, {loopback.address, listener->port}, {});
+  Fd in;
+  for (Endpoint from; !in;) in = std::move(*tcp::accept(listener->socket, from));
+  const auto isOwed = [&] {
+    int bytes = 0;
+    return ioctl(out->get(), TIOCOUTQ, &bytes) == 0 && bytes > 0;
+  };
+  socket::LateAcks acks;
+  // The kernel's timer or a late interrupt may spoil a few.
+  const auto owedOf100 = [&](bool idles, int& owedAfterIdling) {
+    int owed = 0;
+    for (int i = 0; i < 100; ++i) {
+      std::array<std::byte, 32> message{};
+      REQUIRE(*tcp::sendSome(*out, message) == message.size());
+      while (*tcp::receiveSome(in, message) == 0) {
+      }
+      acks.note(in, 1, true);
+      owed += isOwed() ? 1 : 0;
+      if (idles) acks.note(in, 0, false);
+      owedAfterIdling += idles && isOwed() ? 1 : 0;
+    }
+    return owed;
+  };
+  int owedAfterIdling = 0;
+  CHECK(owedOf100(true, owedAfterIdling) > 30);
+  CHECK(owedAfterIdling < 30);
+  CHECK(owedOf100(false, owedAfterIdling) < 30);
+}
+
+TEST_CASE("chunks are whole lines") {
+  for (const uint32_t size : {1U, 131073U, 614400U, 1U << 20, 0x7fffffffU}) {
+    for (const uint32_t least : {0U, 1000U, 65536U}) CHECK(chunkBytesFor(size, 3, least) % 128 == 0);
+  }
+}
+
+TEST_CASE("a lane may have more than 4 GiB on its way") {
+  Striper striper;
+  striper.addLane(0);
+  for (int i = 0; i < 8; ++i) striper.posted(0, 1 << 30, Time());
+  for (uint32_t i = 1; i <= 8; ++i) CHECK(striper.landed(0, i << 30, Time()));
+}
+
+TEST_CASE("in a simulation, a slow lane does not set the pace and is used again when it recovers") {
+  Striper striper;
+  for (size_t lane = 0; lane < 4; ++lane) striper.addLane(lane);
+  double clock = 1e6;
+  std::vector<uint32_t> totals(4);
+  CHECK(stripedRate(striper, {1000, 1000, 1000, 1000}, clock, totals) > 0.95 * 4000);
+  CHECK(stripedRate(striper, {1000, 100, 1000, 1000}, clock, totals) > 0.85 * 3100);
+  stripedRate(striper, {1000, 1000, 1000, 1000}, clock,
+              totals);  // a tenth of a second, in which it is probed
+  CHECK(stripedRate(striper, {1000, 1000, 1000, 1000}, clock, totals) > 0.95 * 4000);
+  CHECK(!striper.landed(0, totals[0] + 1, Time()));
+}
+
+}  // namespace braid

@@ -1,0 +1,318 @@
+// The built library through real faults of TCP, in network namespaces.
+#include <csignal>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "tests/system/faults/side_by_side.h"
+#include "tests/system/faults/stream.h"
+#include "tests/fixtures/support/comm.h"
+
+namespace braid::test {
+namespace {
+
+using std::this_thread::sleep_for;
+
+// Slow enough to leave the processor idle.
+struct SlowTestbed : Testbed {
+  explicit SlowTestbed(int mtu = 1500) : Testbed(mtu) {
+    for (int cable = 0; cable < kCables; ++cable) shape(cable, 40);
+  }
+};
+
+void survivesReset() {
+  const SlowTestbed bed;
+  Stream stream(bed);
+  EXPECT(!stream.warned(kNear));
+  if (!isBonded()) bed.refuseCalls(1);  // the idle standby might answer sooner than the shaped link
+  bed.reset(0);
+  stream.awaitWarning(kNear, "reconnected eth0 to 10.0.0.2");
+  bed.awaitDataOn(0);
+  stream.finish();
+  EXPECT(bed.hits(0) == 1 && !stream.warned(kNear, "lost") && !stream.warned(kFar));
+}
+
+// Twice, since each change is worth a warning. On a busy machine the silence may be noticed before the link.
+void takesBackLink(int host, int cable) {
+  const SlowTestbed bed;
+  Stream stream(bed);
+  const std::string path = bed.rail(kNear, cable) + " to 10.0." + std::to_string(cable) + ".2";
+  const auto told = [&](const std::string& text) {
+    const std::string log = stream.log(kNear);
+    size_t count = 0;
+    for (size_t at = 0; (at = log.find("WARN NET/Braid : " + text, at)) != std::string::npos; ++at) ++count;
+    return count;
+  };
+  bed.awaitDataOn(cable);
+  for (size_t flaps = 1; flaps <= 2 || !stream.warned(kNear, bed.rail(host, cable) + " is down"); ++flaps) {
+    EXPECT(flaps <= 5);
+    bed.setLink(host, cable, false);
+    awaitIdly([&] { return told("lost " + path) == flaps; });
+    stream.awaitFlow();
+    bed.setLink(host, cable, true);
+    awaitIdly([&] { return told(path + " works again") == flaps; });
+    bed.awaitDataOn(cable);
+  }
+  stream.finish();
+}
+
+void takesBackBlackHole(int cable) {
+  const SlowTestbed bed;
+  Stream stream(bed);
+  bed.awaitDataOn(cable);
+  bed.blackHole(cable);
+  const std::string path = bed.rail(kNear, cable) + " to 10.0." + std::to_string(cable) + ".2";
+  stream.awaitWarning(kNear, "lost " + path);
+  EXPECT(stream.warned(kNear, "packets go unanswered") && bed.hits(cable) > 0);
+  stream.awaitFlow();
+  bed.mend(cable);
+  stream.awaitWarning(kNear, path + " works again");
+  bed.awaitDataOn(cable);
+  stream.finish();
+}
+
+// As a wrong MTU does, or a firewall that has lost its state: calls get through, and little else.
+void leavesHalfDeadRail(int host, int largestPacket) {
+  const SlowTestbed bed(9000);
+  Stream stream(bed);
+  bed.filter(host, 0, "meta length > " + std::to_string(largestPacket), "drop");
+  if (host == kNear) bed.reset(0);  // so that an answer is needed
+  stream.awaitWarning(kNear, "so eth1 to 10.0.1.2 carries the traffic");
+  stream.finish();
+  EXPECT(bed.hits(0) > 1);
+}
+
+enum class Cut : uint8_t { kLinksDown, kBlackHoles, kAllButCalls };
+
+void cutOff(const Testbed& bed, Cut cut) {
+  for (int cable = 0; cable < kCables; ++cable) {
+    if (cut == Cut::kLinksDown) bed.setLink(kFar, cable, false);
+    if (cut == Cut::kBlackHoles) bed.blackHole(cable);
+    if (cut != Cut::kAllButCalls) continue;
+    for (const int host : {kNear, kFar}) bed.filter(host, cable, "tcp flags & syn == 0", "drop");
+  }
+}
+
+void givesUp(Cut cut) {
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "5", 1);
+  const SlowTestbed bed;
+  const Stream stream(bed);
+  cutOff(bed, cut);
+  for (const int host : {kNear, kFar}) {
+    awaitIdly([&] { return stream.error(host) != Result::kSuccess; });
+    EXPECT(stream.error(host) == Result::kRemoteError);
+    EXPECT(stream.warned(host, "is unreachable on every rail; trying for up to 5 s"));
+    EXPECT(stream.warned(host, "unreachable on every rail for 5 s (NCCL_BRAID_PEER_TIMEOUT)"));
+  }
+}
+
+void outlastsOutage() {
+  const SlowTestbed bed;
+  Stream stream(bed);
+  cutOff(bed, Cut::kBlackHoles);
+  for (const int host : {kNear, kFar}) stream.awaitWarning(host, "is unreachable on every rail");
+  bed.mend(1);
+  bed.awaitDataOn(1);  // by a bound or an unbound socket, whichever calls first
+  stream.finish();
+}
+
+enum class Meanwhile : uint8_t { kNothing, kLinkDown, kBlackHole };
+
+void waitsForStoppedPeer(int stopped, Meanwhile fault) {
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "3", 1);
+  const SlowTestbed bed;
+  Stream stream(bed);
+  kill(stream.pid(stopped), SIGSTOP);
+  if (fault == Meanwhile::kLinkDown) bed.setLink(1 - stopped, 0, false);
+  if (fault == Meanwhile::kBlackHole) bed.blackHole(0);
+  sleep_for(8s);
+  kill(stream.pid(stopped), SIGCONT);
+  stream.finish();
+  EXPECT(stream.warned(1 - stopped, "a request has waited over 1 s"));
+  EXPECT(fault == Meanwhile::kNothing ? !stream.warned(kNear, "eth") : stream.warned(kNear, "lost eth0"));
+  EXPECT(!stream.warned(kNear, "unreachable") && !stream.warned(kFar, "eth"));
+}
+
+// `level` is NCCL_DEBUG.
+void tellsOperator(const char* level, bool hidden) {
+  setenv("NCCL_DEBUG", level, 1);
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "3", 1);
+  const SlowTestbed bed;
+  const std::string errors = std::getenv("TMPDIR") + ("/stderr-" + std::to_string(getpid()));
+  EXPECT(std::freopen(errors.c_str(), "a", stderr) != nullptr && setvbuf(stderr, nullptr, _IONBF, 0) == 0);
+  Stream stream(bed);
+  bed.setLink(kNear, 0, false);
+  stream.awaitWarning(kNear, "lost eth0");
+  stream.awaitFlow();
+  kill(stream.pid(kFar), SIGSTOP);
+  stream.awaitWarning(kNear, "a request has waited");
+  kill(stream.pid(kFar), SIGCONT);
+  stream.finish();
+  std::ostringstream said;
+  said << std::ifstream(errors).rdbuf();
+  for (const char* event : {"): lost eth0", "): a request has waited"})
+    EXPECT((said.str().find(event) != std::string::npos) == hidden);
+}
+
+// The caller sends from the near host, and a child receives on the far one.
+class Pair {
+ public:
+  explicit Pair(const std::function<void(Receiver&, const Channel&)>& receive)
+      : far_([&](const Channel& parent) {
+          bed.enter(kFar);
+          const Net net;
+          const Listener listener = net.listen();
+          parent.tell(listener.handleText());
+          void* comm = nullptr;
+          awaitIdly([&] { return (comm = net.tryAccept(listener)) != nullptr; });
+          Receiver receiver(net, comm);
+          receive(receiver, parent);
+        }),
+        net_((bed.enter(kNear), -1)),
+        handle_(handleFrom(far_.hear())) {}
+
+  bool connects() {
+    void* comm = net_.tryConnect(handle_);
+    if (comm != nullptr) sender.emplace(net_, comm);
+    return comm != nullptr;
+  }
+
+  Child& far() { return far_; }
+  Result connectError() const { return net_.connectError(handle_); }
+
+  const Testbed bed;
+
+ private:
+  Child far_;
+  const Net net_;
+  HandleBytes handle_;
+
+ public:
+  std::optional<Sender> sender;
+};
+
+void receiveOne(Receiver& receiver, const Channel& parent) {
+  const Piece into = receiver.allocate(kLarge);
+  void* request = receiver.receive(into);
+  EXPECT(!receiver.test(request));
+  parent.tell();
+  awaitIdly([&] { return receiver.test(request); });
+  EXPECT(into.holds(1));
+  receiver.close();
+  parent.hear();
+}
+
+void sendOne(Pair& pair) {
+  void* request = pair.sender->send(pair.sender->allocate(kLarge).fill(1));
+  awaitIdly([&] { return pair.sender->test(request); });
+  pair.sender->close();
+  pair.far().tell();
+  pair.far().join();
+}
+
+void connectsThrough(const std::string& verdict) {
+  Pair pair(receiveOne);
+  for (int cable = 0; cable < kCables; ++cable) pair.bed.filter(kFar, cable, "meta l4proto tcp", verdict);
+  const auto end = std::chrono::steady_clock::now() + 4s;
+  awaitIdly([&] {
+    EXPECT(!pair.connects());
+    return std::chrono::steady_clock::now() > end;
+  });
+  EXPECT(pair.bed.hits(0) > 0);
+  pair.bed.mend(0);
+  awaitIdly([&] { return pair.connects(); });
+  sendOne(pair);
+}
+
+// Two rounds of two routes on each cable.
+void connectsThroughShortRefusal() {
+  Pair pair(receiveOne);
+  for (int cable = 0; cable < kCables; ++cable)
+    pair.bed.filter(kFar, cable, "tcp flags syn numgen inc mod 2000000000 < 4", "reject with tcp reset");
+  awaitIdly([&] { return pair.connects(); });
+  sendOne(pair);
+  EXPECT(pair.bed.hits(0) == 4 && pair.bed.hits(1) == 4 && !logged("WARN"));
+}
+
+void failsOnLastingRefusal() {
+  Pair pair(receiveOne);
+  for (int cable = 0; cable < kCables; ++cable)
+    pair.bed.filter(kFar, cable, "meta l4proto tcp", "reject with tcp reset");
+  EXPECT(pair.connectError() == Result::kRemoteError);
+  EXPECT(logged("The peer's process has ended, or a firewall rejects the port"));
+}
+
+void losesLastAcknowledgement() {
+  Pair pair(receiveOne);
+  awaitIdly([&] { return pair.connects(); });
+  pair.far().hear();
+  // The grant has come, so the next data is the acknowledgement. Its reset keeps the kernel from resending
+  // it.
+  pair.bed.filter(kNear, 0, "tcp flags & psh == psh numgen inc mod 2000000000 0", "reject with tcp reset");
+  sendOne(pair);
+  EXPECT(pair.bed.hits(0) == 1 && !logged("failed"));
+}
+
+void idleSenderIsMissed() {
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "4", 1);
+  Pair pair([](Receiver& receiver, const Channel& parent) {
+    void* request = receiver.receive(receiver.allocate(kLarge));
+    EXPECT(!receiver.test(request));
+    parent.tell();
+    awaitIdly([] { return logged("is unreachable on every rail; trying for up to 4 s"); });
+    EXPECT(receiver.errorOf(request) == Result::kRemoteError && logged("NCCL_BRAID_PEER_TIMEOUT"));
+    parent.tell();
+    parent.hear();
+  });
+  awaitIdly([&] { return pair.connects(); });
+  pair.far().hear();
+  cutOff(pair.bed, Cut::kBlackHoles);
+  pair.far().hear();
+  EXPECT(!logged("WARN"));
+  // The sender learns of it as soon as it can.
+  for (int cable = 0; cable < kCables; ++cable) pair.bed.mend(cable);
+  EXPECT(pair.sender->errorOf(pair.sender->send(pair.sender->allocate(kLarge))) == Result::kRemoteError);
+  EXPECT(logged("NCCL_BRAID_PEER_TIMEOUT"));
+}
+
+}  // namespace
+
+TEST_CASE("a connection recovers from real faults, and gives up only on an unreachable peer", "[tcp]") {
+  SideBySide all;
+  for (const bool bonded : {false, true}) {
+    const auto start = [&](const std::string& name, bool workers, const std::function<void()>& scenario) {
+      all.start(name + describe(bonded, workers), [&] { configure(bonded, workers), scenario(); });
+    };
+    const int last = bonded ? 1 : 0;
+    start("a reset", !bonded, survivesReset);
+    start("a link down at the sender", bonded, [&] { takesBackLink(kNear, 0); });
+    start("a link down at the receiver", !bonded, [&] { takesBackLink(kFar, last); });
+    start("a black hole", bonded, [&] { takesBackBlackHole(last); });
+    start("the peer's timeout", bonded, [&] { givesUp(bonded ? Cut::kBlackHoles : Cut::kLinksDown); });
+    start("a rail that drops large packets", false, [] { leavesHalfDeadRail(kFar, 4000); });
+    start("an outage within the timeout", !bonded, outlastsOutage);
+    const int stopped = bonded ? kFar : kNear;
+    start("a stopped peer", bonded, [&] { waitsForStoppedPeer(stopped, Meanwhile::kNothing); });
+    start("a stopped peer and a link down", false,
+          [&] { waitsForStoppedPeer(stopped, Meanwhile::kLinkDown); });
+    start("a stopped peer and a black hole", true,
+          [&] { waitsForStoppedPeer(1 - stopped, Meanwhile::kBlackHole); });
+  }
+  const auto start = [&](const std::string& name, const std::function<void()>& scenario) {
+    all.start(name, [&] { configure(false, false), scenario(); });
+  };
+  start("a rail that drops greetings", [] { leavesHalfDeadRail(kFar, 200); });
+  start("a rail that drops answers", [] { leavesHalfDeadRail(kNear, 400); });
+  start("the peer's timeout, where only calls get through", [] { givesUp(Cut::kAllButCalls); });
+  start("a connect through silence", [] { connectsThrough("drop"); });
+  start("a connect through ICMP errors", [] { connectsThrough("reject with icmpx host-unreachable"); });
+  start("a connect through a short refusal", connectsThroughShortRefusal);
+  start("a lasting refusal", failsOnLastingRefusal);
+  start("a lost last acknowledgement", losesLastAcknowledgement);
+  start("a side that only receives", idleSenderIsMissed);
+  start("stderr, where NCCL hides warnings", [] { tellsOperator("VERSION", true); });
+  start("stderr, where NCCL shows warnings", [] { tellsOperator("warn", false); });
+  all.check();
+}
+
+}  // namespace braid::test

@@ -1,0 +1,49 @@
+#include "tools/reducer/session_table.h"
+
+#include "plugin/base/util/text.h"
+
+namespace braid::tools::reducer {
+
+// All are asked before the first is waited for.
+Roster::~Roster() {
+  for (auto& [key, session] : sessions_) session.requestStop();
+  if (sessions_.empty()) return;
+  sessions_.clear();
+  // Workers call back when a connection ends. If the process has gone by then, they try for seconds.
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+}
+
+Result<Session::Seat> Roster::admit(const collnet::Application& application, const Endpoint& from) {
+  if (application.workers > collnet::kMostMembers || application.rank >= application.workers ||
+      application.reducers > kMostReducers || application.reducerIndex >= application.reducers) {
+    return Status(Blame::kUsage, "the application's numbers are out of range");
+  }
+  const std::pair key(application.group, application.reducerIndex);
+  if (!sessions_.contains(key)) {
+    tend();
+    BRAID_TRY(checkRoomFor(application));
+    ++opened_;
+    sessions_.try_emplace(key, network_, static_cast<int>(opened_ % devices_), opened_, application);
+  }
+  return sessions_.at(key).seat(application, from);
+}
+
+bool Roster::tend() {
+  bool assembling = false;
+  for (auto& [key, session] : sessions_) assembling |= session.assemble();
+  std::erase_if(sessions_, [](const auto& entry) { return entry.second.ended(); });
+  return assembling;
+}
+
+Status Roster::checkRoomFor(const collnet::Application& application) const {
+  size_t free = memoryBytes_;
+  for (const auto& [key, session] : sessions_) free -= session.memoryBytes();
+  const size_t needed = Session::memoryFor(application);
+  if (needed <= free) return {};
+  return {Blame::kUsage,
+          format("a group of %u nodes needs %zu MiB, and %zu other groups leave %zu MiB; raise "
+                 "the reducer's --memory",
+                 application.workers, (needed >> 20) + 1, sessions_.size(), free >> 20)};
+}
+
+}  // namespace braid::tools::reducer
