@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "net_erdma/cm_library.h"
-#include "plugin/base/util/clock.h"
-#include "plugin/base/os/random.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/os/random.h"
+#include "plugin/base/util/clock.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::erdma {
@@ -16,7 +16,7 @@ namespace {
 using verbs::failure;
 
 constexpr int kResolveMs = 5000;
-constexpr Duration kConnectPatience = std::chrono::seconds(30);  // the driver's own limits add up to 20 s
+constexpr Duration kConnectTimeout = std::chrono::seconds(30);  // the driver's own limits add up to 20 s
 constexpr int kBacklog = 1024;
 constexpr int kPortTries = 32;
 
@@ -84,7 +84,7 @@ class CmConnector final : public verbs::Connector {
     if (!established_) exchange_->dispatch();
     if (established_) return true;
     BRAID_TRY(failure_);
-    if (side_ == Side::kSender && Clock::now() - started_ > kConnectPatience)
+    if (side_ == Side::kSender && Clock::now() - started_ > kConnectTimeout)
       return Status(Blame::kPeer, "rdma_cm gets no answer");
     return false;
   }
@@ -92,7 +92,7 @@ class CmConnector final : public verbs::Connector {
   ibv_qp* qp() const override { return id_->qp; }
   uint32_t inlineBytes() const override { return shape_.cap.max_inline_data; }
 
-  Duration patience() const override { return kConnectPatience; }
+  Duration maxWait() const override { return kConnectTimeout; }
 
   std::string pathAdvice() const override {
     return format(

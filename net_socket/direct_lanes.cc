@@ -15,20 +15,20 @@ class SocketLane : public Lane {
  public:
   explicit SocketLane(Fd socket) : socket_(std::move(socket)) {}
 
-  Duration silence(Time /*now*/) override { return sounder_.silence(socket_); }
-  void relax() override { sounder_.relax(socket_); }
+  Duration silence(Time /*now*/) override { return keepalive_.silence(socket_); }
+  void relax() override { keepalive_.relax(socket_); }
   uint32_t retransmits() override { return tcp::retransmits(socket_); }
 
  protected:
   Fd socket_;
 
  private:
-  tcp::Sounder sounder_;
+  tcp::KeepaliveProbe keepalive_;
 };
 
 class WritingLane final : public SocketLane {
  public:
-  WritingLane(Fd socket, bool lends) : SocketLane(std::move(socket)), writer_(lends) {}
+  WritingLane(Fd socket, bool zeroCopy) : SocketLane(std::move(socket)), writer_(zeroCopy) {}
 
   Result<size_t> send(std::span<const Frame> frames) override {
     if (!gate_.worthTrying()) return size_t{0};
@@ -78,8 +78,8 @@ class ReadingLane final : public SocketLane {
 
 }  // namespace
 
-std::unique_ptr<Lane> directWritingLane(Fd socket, bool lends) {
-  return std::make_unique<WritingLane>(std::move(socket), lends);
+std::unique_ptr<Lane> directWritingLane(Fd socket, bool zeroCopy) {
+  return std::make_unique<WritingLane>(std::move(socket), zeroCopy);
 }
 std::unique_ptr<Lane> directReadingLane(Fd socket) {
   return std::make_unique<ReadingLane>(std::move(socket));

@@ -11,7 +11,7 @@
 
 namespace braid::socket {
 
-std::unique_ptr<Lane> directWritingLane(Fd socket, bool lends);
+std::unique_ptr<Lane> directWritingLane(Fd socket, bool zeroCopy);
 std::unique_ptr<Lane> directReadingLane(Fd socket);
 
 inline Status wrongDirection() { return {Blame::kSystem, "cannot send on the reading end of a stream"}; }

@@ -20,23 +20,23 @@ class IdleGate {
   bool worthTrying() { return !parked_ || woken(); }
 
   void record(bool moved) {
-    fruitlessTries_ = moved ? 0 : fruitlessTries_ + 1;
-    if (fruitlessTries_ >= kPatience) park();
+    triesWithoutProgress_ = moved ? 0 : triesWithoutProgress_ + 1;
+    if (triesWithoutProgress_ >= kTimeout) park();
   }
 
   void park();
 
  private:
-  static constexpr uint32_t kPatience = 64;
+  static constexpr uint32_t kTimeout = 64;
 
   bool woken();
 
   const Fd& socket_;
   uint32_t events_;
-  uint32_t fruitlessTries_ = 0;
+  uint32_t triesWithoutProgress_ = 0;
   bool parked_ = false;
   uint64_t lastSweep_ = 0;
-  std::atomic<bool>* bell_ = nullptr;
+  std::atomic<bool>* ready_ = nullptr;
 };
 
 }  // namespace braid::socket

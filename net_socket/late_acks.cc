@@ -6,9 +6,9 @@
 namespace braid::socket {
 namespace {
 
-constexpr uint32_t kLonersBeforeDelaying = 4;
+constexpr uint32_t kSingleSendsBeforeDelaying = 4;
 // The kernel stops delaying by itself once its timer has had to acknowledge.
-constexpr uint32_t kLonersForEachRenewal = 16;
+constexpr uint32_t kSingleSendsForEachRenewal = 16;
 
 // Values of TCP_QUICKACK. Any but 0 sends what is owed, and an even one then goes back to delaying.
 enum Mode { kDelay = 0, kStopDelaying = 1, kSendAndDelay = 2 };
@@ -23,13 +23,13 @@ void LateAcks::update(const Fd& socket, uint32_t frames, bool moved) {
   const bool alone = std::exchange(wasIdle_, !moved) && frames == 1;
   if (!moved) {
     set(socket, kSendAndDelay);
-    if (loners_ % kLonersForEachRenewal == kLonersBeforeDelaying) set(socket, kDelay);
+    if (singleSends_ % kSingleSendsForEachRenewal == kSingleSendsBeforeDelaying) set(socket, kDelay);
   } else if (alone) {
-    ++loners_;
-  } else if (std::exchange(loners_, 0) >= kLonersBeforeDelaying) {
+    ++singleSends_;
+  } else if (std::exchange(singleSends_, 0) >= kSingleSendsBeforeDelaying) {
     set(socket, kStopDelaying);
   }
-  owed_ = moved && loners_ >= kLonersBeforeDelaying;
+  owed_ = moved && singleSends_ >= kSingleSendsBeforeDelaying;
 }
 
 }  // namespace braid::socket

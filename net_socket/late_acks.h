@@ -20,7 +20,7 @@ class LateAcks {
  private:
   void update(const Fd& socket, uint32_t frames, bool moved);
 
-  uint32_t loners_ = 0;  // in a row
+  uint32_t singleSends_ = 0;  // in a row
   bool owed_ = false;
   bool wasIdle_ = false;
 };

@@ -1,9 +1,9 @@
 #include "net_socket/socket_transport.h"
 
 #include "net_socket/direct_lanes.h"
-#include "net_socket/zero_copy.h"
 #include "net_socket/stream_plan.h"
 #include "net_socket/worker_lanes.h"
+#include "net_socket/zero_copy.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::socket {
@@ -14,7 +14,8 @@ constexpr int kUnknownSpeedMbps = 10000;  // as stock reports it
 // The handshake's socket is the stream, so there is nothing to agree on.
 class StreamSetup final : public LaneSetup {
  public:
-  StreamSetup(bool writes, bool lends, int workers) : writes_(writes), lends_(lends), workers_(workers) {}
+  StreamSetup(bool writes, bool zeroCopy, int workers)
+      : writes_(writes), zeroCopy_(zeroCopy), workers_(workers) {}
 
   Offer offer() const override { return {}; }
   Status meet(const Offer& /*peers*/) override { return {}; }
@@ -26,38 +27,38 @@ class StreamSetup final : public LaneSetup {
       return writes_ ? workerWritingLane(std::move(socket), pool)
                      : workerReadingLane(std::move(socket), pool);
     }
-    return writes_ ? directWritingLane(std::move(socket), lends_) : directReadingLane(std::move(socket));
+    return writes_ ? directWritingLane(std::move(socket), zeroCopy_) : directReadingLane(std::move(socket));
   }
 
  private:
   bool writes_;
-  bool lends_;
+  bool zeroCopy_;
   int workers_;
 };
 
 class SocketRail final : public Rail {
  public:
-  SocketRail(RailInfo info, bool lends, int workers)
-      : Rail(std::move(info)), lends_(lends), workers_(workers) {}
+  SocketRail(RailInfo info, bool zeroCopy, int workers)
+      : Rail(std::move(info)), zeroCopy_(zeroCopy), workers_(workers) {}
 
   bool linkIsUp() const override { return hasLink(info().name); }
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
     const bool writes = (spec.side == Side::kSender) != (spec.role == LaneRole::kReturn);
-    return {std::make_unique<StreamSetup>(writes, lends_, spec.role == LaneRole::kBulk ? workers_ : 0)};
+    return {std::make_unique<StreamSetup>(writes, zeroCopy_, spec.role == LaneRole::kBulk ? workers_ : 0)};
   }
 
   Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
     if (memory.kind != MemoryKind::kHost) {
       return Status(Blame::kUsage,
-                    "TCP cannot reach GPU memory, and no RDMA works between this host and the peer. Mend the "
+                    "TCP cannot reach GPU memory, and no RDMA works between this host and the peer. Fix the "
                     "RDMA, or set NCCL_BRAID_TRANSPORT=socket on every rank");
     }
     return std::make_unique<Region>();
   }
 
  private:
-  bool lends_;
+  bool zeroCopy_;
   int workers_;
 };
 
@@ -88,8 +89,8 @@ Result<Rails> discover(const Host& host) {
                   .capabilities = {.needsReturnLane = true,
                                    .ridesHandshake = true,
                                    .bulkLanes = static_cast<uint32_t>(plan.streams)}};
-    if (host.settings.zeroCopy) info.capabilities.leastKeptBytes = kLeastKeptBytes;
-    if (const auto least = host.settings.leastChunkBytes) info.capabilities.leastChunkBytes = *least;
+    if (host.settings.zeroCopy) info.capabilities.minKeptBytes = kMinKeptBytes;
+    if (const auto minimum = host.settings.minChunkBytes) info.capabilities.minChunkBytes = *minimum;
     rails.push_back(std::make_unique<SocketRail>(std::move(info), host.settings.zeroCopy, plan.workers));
   }
   return rails;

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "plugin/base/util/ordered_copy.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/ordered_copy.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::socket {
@@ -17,7 +17,7 @@ constexpr size_t kBufferBytes = 64 << 10;
 constexpr size_t kLargeFrameBytes = 16 << 10;
 constexpr size_t kReadAheadAmongLarge = 256;
 // Returning now and then lets acknowledgements out, and other connections in.
-constexpr size_t kMostBytesPerRead = 512 << 10;
+constexpr size_t kMaxBytesPerRead = 512 << 10;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ Result<bool> StreamReader::read(const Fd& socket, LaneSink& sink) {
   bool moved = holdsFrames();
   if (moved) BRAID_TRY(deliverBuffered(sink));
   bool drained = false;
-  for (size_t total = 0; !drained && total < kMostBytesPerRead && (inFrame_ || sink.wantsMore());) {
+  for (size_t total = 0; !drained && total < kMaxBytesPerRead && (inFrame_ || sink.wantsMore());) {
     auto bytes = fill(socket, drained);
     BRAID_TRY(bytes.status());
     if (*bytes == 0) break;

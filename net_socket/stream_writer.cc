@@ -10,18 +10,18 @@
 namespace braid::socket {
 namespace {
 
-constexpr size_t kMostFrames = 64;
+constexpr size_t kMaxFrames = 64;
 // Copying this much is cheaper than one more vector for the kernel to walk.
 constexpr size_t kCopiedPayloadBytes = 256;
 // Keeps one stream from holding the thread, and what the peer reads next in the cache.
-constexpr size_t kMostBytesPerCall = 512 << 10;
+constexpr size_t kMaxBytesPerCall = 512 << 10;
 
 // The vectors of one system call, with headers and tiny payloads packed together.
 class Batch {
  public:
   explicit Batch(size_t skip) : skip_(skip) {}
 
-  bool full() const { return bytes_ >= kMostBytesPerCall; }
+  bool full() const { return bytes_ >= kMaxBytesPerCall; }
 
   void add(const Frame& frame) {
     std::byte* const start = packedEnd_;
@@ -43,7 +43,7 @@ class Batch {
     const size_t skipped = std::min(skip_, size);
     skip_ -= skipped;
     data += skipped;
-    size = std::min(size - skipped, 2 * kMostBytesPerCall - std::min(bytes_, 2 * kMostBytesPerCall));
+    size = std::min(size - skipped, 2 * kMaxBytesPerCall - std::min(bytes_, 2 * kMaxBytesPerCall));
     if (size == 0) return;
     bytes_ += size;
     iovec* last = count_ == 0 ? nullptr : &vectors_[count_ - 1];
@@ -57,8 +57,8 @@ class Batch {
   size_t skip_;
   size_t bytes_ = 0;
   size_t count_ = 0;
-  std::array<iovec, 2 * kMostFrames> vectors_;
-  std::array<std::byte, (sizeof(StreamHeader) + kCopiedPayloadBytes) * kMostFrames> packed_;
+  std::array<iovec, 2 * kMaxFrames> vectors_;
+  std::array<std::byte, (sizeof(StreamHeader) + kCopiedPayloadBytes) * kMaxFrames> packed_;
   std::byte* packedEnd_ = packed_.data();
 };
 
@@ -67,38 +67,38 @@ class Batch {
 Result<StreamWriter::Progress> StreamWriter::write(const Fd& socket, std::span<const Frame> frames) {
   Progress progress;
   for (;;) {
-    std::array<iovec, kMostFrames> room;
+    std::array<iovec, kMaxFrames> room;
     const auto rest = frames.subspan(progress.frames);
-    const auto pieces = piecesToLend(rest, room);
-    auto sent = pieces.empty() ? copySome(socket, rest) : lender_.sendSome(socket, pieces);
+    const auto pieces = zeroCopyPieces(rest, room);
+    auto sent = pieces.empty() ? copySome(socket, rest) : zeroCopy_.sendSome(socket, pieces);
     BRAID_TRY(sent.status());
     advance(progress, frames, *sent);
     if (progress.frames == frames.size() || pieces.empty()) return progress;
-    if (lender_.works() && (*sent == 0 || progress.bytes >= 2 * kMostBytesPerCall)) return progress;
+    if (zeroCopy_.works() && (*sent == 0 || progress.bytes >= 2 * kMaxBytesPerCall)) return progress;
   }
 }
 
 // Empty if what comes next is to be copied.
-std::span<const iovec> StreamWriter::piecesToLend(std::span<const Frame> frames,
-                                                  std::span<iovec> room) const {
+std::span<const iovec> StreamWriter::zeroCopyPieces(std::span<const Frame> frames,
+                                                    std::span<iovec> room) const {
   const auto pieceOf = [](const Frame& frame, size_t written) {
     return iovec{const_cast<std::byte*>(frame.data) + written - sizeof(StreamHeader),
                  sizeof(StreamHeader) + frame.size - written};
   };
   size_t count = 0;
   size_t bytes = 0;
-  for (; count < std::min(frames.size(), room.size()) && frames[count].kept && lender_.works(); ++count) {
+  for (; count < std::min(frames.size(), room.size()) && frames[count].kept && zeroCopy_.works(); ++count) {
     static_assert(sizeof(StreamHeader) <= Frame::kHeadroomBytes);
     StreamHeader::put(const_cast<std::byte*>(frames[count].data) - sizeof(StreamHeader), frames[count]);
     room[count] = pieceOf(frames[count], count == 0 ? firstFrameWritten_ : 0);
     bytes += room[count].iov_len;
   }
-  return room.first(bytes >= kLeastLentBatchBytes ? count : 0);
+  return room.first(bytes >= kMinZeroCopyBatchBytes ? count : 0);
 }
 
 Result<size_t> StreamWriter::copySome(const Fd& socket, std::span<const Frame> frames) const {
   Batch batch(firstFrameWritten_);
-  for (size_t i = 0; i < std::min(frames.size(), kMostFrames) && !batch.full(); ++i) batch.add(frames[i]);
+  for (size_t i = 0; i < std::min(frames.size(), kMaxFrames) && !batch.full(); ++i) batch.add(frames[i]);
   const ssize_t written = batch.sendTo(socket);
   if (written > 0) return static_cast<size_t>(written);
   BRAID_TRY(tcp::outcomeOf(written));

@@ -6,7 +6,7 @@
 namespace braid::socket {
 
 // Writes frames to a TCP stream: many in one system call, and batches of kept packets without a copy if it
-// `lends`.
+// `zeroCopy`.
 class StreamWriter {
  public:
   struct Progress {
@@ -14,17 +14,17 @@ class StreamWriter {
     size_t bytes = 0;
   };
 
-  explicit StreamWriter(bool lends) : lender_(lends) {}
+  explicit StreamWriter(bool zeroCopy) : zeroCopy_(zeroCopy) {}
 
   // A partly written frame must come first in the next call.
   Result<Progress> write(const Fd& socket, std::span<const Frame> frames);
 
  private:
-  std::span<const iovec> piecesToLend(std::span<const Frame> frames, std::span<iovec> room) const;
+  std::span<const iovec> zeroCopyPieces(std::span<const Frame> frames, std::span<iovec> room) const;
   Result<size_t> copySome(const Fd& socket, std::span<const Frame> frames) const;
   void advance(Progress& progress, std::span<const Frame> frames, size_t bytes);
 
-  Lender lender_;
+  ZeroCopySender zeroCopy_;
   size_t firstFrameWritten_ = 0;
 };
 

@@ -5,8 +5,8 @@
 #include "net_socket/direct_lanes.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
-#include "plugin/base/util/ring.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/ring.h"
 
 namespace braid::socket {
 namespace {
@@ -139,7 +139,7 @@ class ReadJob final : public SharedJob, private LaneSink {
 
   StreamReader reader_;
   std::atomic<LaneSink*> sink_{nullptr};
-  Ring<Landing, kMostSlots> landed_;
+  Ring<Landing, kMaxSlots> landed_;
 };
 
 // A worker may hold the job a moment longer than the lane lives.
@@ -154,14 +154,14 @@ class WorkerLane final : public Lane {
   Result<size_t> send(std::span<const Frame> frames) override { return job_->send(frames, pool_); }
   uint64_t settled() override { return job_->settled(); }
   Status poll(LaneSink& sink) override { return job_->poll(sink, pool_); }
-  Duration silence(Time /*now*/) override { return sounder_.silence(job_->socket()); }
-  void relax() override { sounder_.relax(job_->socket()); }
+  Duration silence(Time /*now*/) override { return keepalive_.silence(job_->socket()); }
+  void relax() override { keepalive_.relax(job_->socket()); }
   uint32_t retransmits() override { return tcp::retransmits(job_->socket()); }
 
  private:
   WorkerPool& pool_;
   std::shared_ptr<JobType> job_;
-  tcp::Sounder sounder_;
+  tcp::KeepaliveProbe keepalive_;
 };
 
 }  // namespace

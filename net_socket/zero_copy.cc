@@ -9,8 +9,8 @@
 #include <csignal>
 #include <vector>
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/log.h"
 
 namespace braid::socket {
 namespace {
@@ -95,21 +95,21 @@ size_t refuse(bool& works, const Status& cause) {
 
 }  // namespace
 
-Result<size_t> Lender::sendSome(const Fd& socket, std::span<const iovec> pieces) {
+Result<size_t> ZeroCopySender::sendSome(const Fd& socket, std::span<const iovec> pieces) {
   if (wasFull_ && !hasRoomOrFailed(socket)) return size_t{0};
   auto& pipes = perProcess<Pipes>();
   auto pipe = pipes.take();
   if (!pipe.ok()) return refuse(works_, pipe.status());
 
-  const ssize_t lent = vmsplice(pipe->in.get(), pieces.data(), pieces.size(), SPLICE_F_NONBLOCK);
-  const ssize_t result = lent > 0 ? spliceQuietly(*pipe, socket, lent) : -1;
+  const ssize_t queued = vmsplice(pipe->in.get(), pieces.data(), pieces.size(), SPLICE_F_NONBLOCK);
+  const ssize_t result = queued > 0 ? spliceQuietly(*pipe, socket, queued) : -1;
   const int error = errno;
   const ssize_t sent = std::max<ssize_t>(result, 0);
-  wasFull_ = sent < lent;
-  if (!wasFull_ || pipes.discard(*pipe, lent - sent)) pipes.giveBack(std::move(*pipe));
+  wasFull_ = sent < queued;
+  if (!wasFull_ || pipes.discard(*pipe, queued - sent)) pipes.giveBack(std::move(*pipe));
 
   if (result > 0) return static_cast<size_t>(result);
-  if (lent <= 0 || error == ENOSYS || error == EPERM || error == EINVAL)
+  if (queued <= 0 || error == ENOSYS || error == EPERM || error == EINVAL)
     return refuse(works_, Status::fromErrno("the kernel does not borrow their pages", error));
   errno = error;
   BRAID_TRY(tcp::outcomeOf(result));

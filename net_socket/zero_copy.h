@@ -12,17 +12,17 @@
 namespace braid::socket {
 
 // Below this, a copy is cheaper than the system calls.
-inline constexpr size_t kLeastLentBatchBytes = 24 << 10;
-inline constexpr uint32_t kLeastKeptBytes = 2 << 10;
+inline constexpr size_t kMinZeroCopyBatchBytes = 24 << 10;
+inline constexpr uint32_t kMinKeptBytes = 2 << 10;
 
-// One stream's way to lend.
-class Lender {
+// One stream's zero-copy sends.
+class ZeroCopySender {
  public:
-  explicit Lender(bool wanted) : works_(wanted) {}
+  explicit ZeroCopySender(bool wanted) : works_(wanted) {}
 
   // False once the memory, the kernel or a sandbox has refused. The caller then copies.
   bool works() const { return works_; }
-  // As tcp::sendSome. It also gives 0 when it finds that lending does not work.
+  // As tcp::sendSome. It also gives 0 when it finds that zero-copy does not work.
   Result<size_t> sendSome(const Fd& socket, std::span<const iovec> pieces);
 
  private:

@@ -8,7 +8,7 @@ namespace {
 
 constexpr double kRatePerGbps = 125;
 constexpr double kRatePerGigabyte = 1000;
-constexpr int kMostRings = 16;
+constexpr int kMaxRings = 16;
 
 // For what a profile leaves out.
 constexpr double kPcieGbps = 96;
@@ -32,8 +32,8 @@ void searchRings(Cluster& cluster) {
   for (const double rung : ladder) {
     const double rate = rung * kRatePerGigabyte;
     if (rate < 0.49 * cluster.ringRate) break;
-    const double perNic = std::min<double>(cluster.nicRate / rate, kMostRings);
-    const int rings = std::min(cluster.nics * static_cast<int>(perNic), kMostRings);
+    const double perNic = std::min<double>(cluster.nicRate / rate, kMaxRings);
+    const int rings = std::min(cluster.nics * static_cast<int>(perNic), kMaxRings);
     if (rings * rate <= cluster.rings * cluster.ringRate) continue;
     cluster.rings = rings;
     cluster.ringRate = rate;

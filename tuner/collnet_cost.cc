@@ -12,7 +12,7 @@ constexpr double kPeerDrag = 1.06;
 // Over TCP a reducer's results trail its inputs by about two bursts on each connection.
 constexpr double kTcpLagBytes = 128 << 10;
 constexpr double kBytesWorthAChannel = 320 << 10;
-constexpr double kMostChannelsInCall = 8;
+constexpr double kMaxChannelsInCall = 8;
 
 // NCCL cuts a collective into rounds. In each, every head hands its group a call of whole chunks.
 struct Rounds {
@@ -55,11 +55,11 @@ Way amongPeers(const Cluster& cluster, Collective collective, const Rounds& roun
   const double twoHopBytes = allReduces ? 2 * bytes * (nodes - 1) / nodes : bytes;
   // The calls of an all-gather or reduce-scatter pass through the nodes' blocks in turn.
   const double portion = allReduces ? bytes : bytes * std::min(rounds.count / nodes, 1.0);
-  if (nodes <= kMostNodesInTeam && portion * (nodes - 1) <= twoHopBytes + kBytesWorthAHop) {
+  if (nodes <= kMaxNodesInTeam && portion * (nodes - 1) <= twoHopBytes + kBytesWorthAHop) {
     const double linkBytes = allReduces ? portion * (nodes - 1) : bytes * (nodes - 1) / nodes;
     return {1, nodes - 1, kPeerDrag * linkBytes, portion * (nodes - 1), portion * nodes};
   }
-  const int levels = nodes <= kMostNodesInTeam ? 1 : nodes <= kMostNodesInTeam * kMostNodesInTeam ? 2 : 3;
+  const int levels = nodes <= kMaxNodesInTeam ? 1 : nodes <= kMaxNodesInTeam * kMaxNodesInTeam ? 2 : 3;
   double parts = 2;
   while (parts * (levels > 1 ? parts : 1) * (levels > 2 ? parts : 1) < nodes) ++parts;
   // In teams of teams, the holder of a block also owns a share of it, so its link carries the call twice.
@@ -95,7 +95,7 @@ Estimate estimateCollNet(const Cluster& cluster, Collective collective, double b
   const Way way =
       cluster.reducers > 0 ? throughReducers(cluster, rounds) : amongPeers(cluster, collective, rounds);
   // No credit is given for having more connections than a ring, since one thread drives them all.
-  const double flowsRate = cluster.flowRate * std::min(cluster.channels / rounds.heads, kMostChannelsInCall);
+  const double flowsRate = cluster.flowRate * std::min(cluster.channels / rounds.heads, kMaxChannelsInCall);
   const double rate = std::min(cluster.nicRate, flowsRate);
   const double messagesUs = way.hops * way.messages * cluster.messageUs;
   const double foldUs = collective == Collective::kAllGather ? 0 : way.foldBytes / kFoldRate;

@@ -6,7 +6,7 @@
 namespace braid::tuner {
 
 // These two follow plugin/collnet/schedule/peer_schedule.h.
-constexpr int kMostNodesInTeam = 16;
+constexpr int kMaxNodesInTeam = 16;
 constexpr double kBytesWorthAHop = 64 << 10;
 
 constexpr bool isCollNet(Algorithm algorithm) {

@@ -15,7 +15,7 @@ namespace {
 constexpr double copiedBytes(double latencyUs) { return latencyUs < 250 ? 64 << 10 : 256 << 10; }
 // With segmentation and receive offload, TCP delivers up to this much at once.
 constexpr double kTcpBurstBytes = 64 << 10;
-constexpr double kLeastSliceBytes = 32 << 10;
+constexpr double kMinSliceBytes = 32 << 10;
 // Large messages wait for their receivers, so the two trees drift out of step and get in each other's way.
 constexpr double kTreeDrift = 1.3;
 // PAT changes peers in every step, and its steps do not overlap.
@@ -53,7 +53,7 @@ class Run {
     const double chunk = share_ / cluster_.ranks / loops;
     // Simple sends a chunk as two slices of two slots each, even if the second is empty.
     const bool sliced = choice_.protocol == Protocol::kSimple;
-    const double slice = sliced ? std::min(chunk, std::max(chunk / 2, kLeastSliceBytes)) : chunk;
+    const double slice = sliced ? std::min(chunk, std::max(chunk / 2, kMinSliceBytes)) : chunk;
     const double hops = steps * cluster_.nodes / cluster_.ranks;
     const Cost round = slowerOf(roundCost(chunk, channels_, channels_, sliced ? 2 : 1),
                                 windowCost(slice, sliced ? kSlots / 4 : kSlots));

@@ -5,7 +5,7 @@ namespace {
 
 // Above 8 ranks NCCL multiplies FP8's Ring entries by 1024, and does not tell a tuner the type. Its model
 // never rates a ring ten times better than the rest, so a ring this much worse is penalised or hopeless.
-constexpr int kMostRanksWithoutPenalty = 8;
+constexpr int kMaxRanksWithoutPenalty = 8;
 constexpr float kSuspectRatio = 64;
 
 int cheapestEntry(const CostTable& table, EntrySet among) {
@@ -34,7 +34,7 @@ std::optional<Choice> cheapestOf(const CostTable& table) {
 EntrySet allowedBy(const CostTable& table, int ranks) {
   EntrySet allowed = 0;
   for (int entry = 0; entry < std::ssize(table); ++entry) allowed |= table[entry] >= 0 ? 1U << entry : 0;
-  if (ranks > kMostRanksWithoutPenalty && ringIsPenalised(table))
+  if (ranks > kMaxRanksWithoutPenalty && ringIsPenalised(table))
     allowed &= ~everyProtocolOf(Algorithm::kRing);
   return allowed;
 }

@@ -30,10 +30,10 @@ inline double wireBytes(Protocol protocol, double payload) {
 
 // The most channels that NCCL gives a collective of this size, if the communicator has them.
 inline int usefulChannels(Collective collective, double bytes, Protocol protocol) {
-  constexpr double kLeastTraffic = 16 << 10;
-  constexpr double kMostChannels = 32;
+  constexpr double kMinTraffic = 16 << 10;
+  constexpr double kMaxChannels = 32;
   const double traffic = bytes * (collective == Collective::kAllReduce ? 2 : 1) * of({4, 1, 1}, protocol);
-  return static_cast<int>(std::min(piecesOf(traffic, kLeastTraffic), kMostChannels));
+  return static_cast<int>(std::min(piecesOf(traffic, kMinTraffic), kMaxChannels));
 }
 
 inline int usedChannels(const Cluster& cluster, Collective collective, double bytes, const Choice& choice) {
@@ -43,11 +43,11 @@ inline int usedChannels(const Cluster& cluster, Collective collective, double by
     // Left to itself, NCCL gives each thread of a channel a least amount of work.
     const bool ring = choice.algorithm == Algorithm::kRing;
     const bool fewThreads = ring && cluster.rings * cluster.ringRate <= kRateOfFewThreads;
-    const ByProtocol least = {4096.0 * (ring ? cluster.ranks : 1), 5120, fewThreads ? 16384.0 : 32768.0};
-    wanted = choice.algorithm == Algorithm::kPat ? cluster.channels : bytes / of(least, choice.protocol);
+    const ByProtocol minimum = {4096.0 * (ring ? cluster.ranks : 1), 5120, fewThreads ? 16384.0 : 32768.0};
+    wanted = choice.algorithm == Algorithm::kPat ? cluster.channels : bytes / of(minimum, choice.protocol);
   }
-  const int most = std::min(cluster.channels, usefulChannels(collective, bytes, choice.protocol));
-  return static_cast<int>(std::clamp<double>(wanted, 1, most));
+  const int maximum = std::min(cluster.channels, usefulChannels(collective, bytes, choice.protocol));
+  return static_cast<int>(std::clamp<double>(wanted, 1, maximum));
 }
 
 inline double ll128TreeChunk(const Cluster& cluster, double channelBytes) {
@@ -70,20 +70,20 @@ inline double patChunk(Collective collective, double channelBytes) {
 // time. This is the smaller chunk that Braid asks for, or 0 where NCCL's is right.
 inline double shorterChunk(const Cluster& cluster, Collective collective, double channelBytes,
                            const Choice& choice) {
-  constexpr double kLeastChunkBytes = 64 << 10;
-  constexpr double kLeastChunkUs = 8;    // twice what a kernel spends on a step
+  constexpr double kMinChunkBytes = 64 << 10;
+  constexpr double kMinChunkUs = 8;      // twice what a kernel spends on a step
   constexpr double kChunksPerLink = 16;  // filling the pipeline then takes a small part of the time
   const bool tree = choice.algorithm == Algorithm::kTree;
   const bool chain = choice.algorithm == Algorithm::kRing && hasRoot(collective);
   if (!cluster.setsChunks || choice.protocol != Protocol::kSimple || !(tree || chain)) return 0;
   // The slots must still cover two round trips, and a chunk must outlast the work of sending it.
   const double channelRate = cluster.nicRate * cluster.nics / cluster.channels;
-  const double leastUs = std::max({4 * cluster.latencyUs / kSlots, 4 * cluster.messageUs, kLeastChunkUs});
-  const double least = std::max(kLeastChunkBytes, channelRate * leastUs);
+  const double minUs = std::max({4 * cluster.latencyUs / kSlots, 4 * cluster.messageUs, kMinChunkUs});
+  const double minimum = std::max(kMinChunkBytes, channelRate * minUs);
   const double links =
       tree ? 2.0 * std::bit_width(static_cast<unsigned>(cluster.nodes - 1)) : cluster.nodes - 1;
   double chunk = kSimpleSlotBytes;
-  while (chunk / 2 >= least && channelBytes < kChunksPerLink * (links - 1) * chunk) chunk /= 2;
+  while (chunk / 2 >= minimum && channelBytes < kChunksPerLink * (links - 1) * chunk) chunk /= 2;
   return chunk < kSimpleSlotBytes ? chunk : 0;
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kVersionKey = "braid_profile";
 constexpr const char* kVersion = "1";
-constexpr size_t kMostLabelBytes = 64;
+constexpr size_t kMaxLabelBytes = 64;
 constexpr size_t kSourceColumn = 26;
 
 struct Field {
@@ -23,8 +23,8 @@ struct Field {
   std::variant<std::string Profile::*, int Profile::*, double Profile::*, GpuLink Profile::*,
                NicKind Profile::*>
       member;
-  double least = 0;
-  double most = 0;
+  double minimum = 0;
+  double maximum = 0;
   bool required = false;
 };
 
@@ -87,7 +87,7 @@ std::string sourceText(std::string_view source) {
 template <class Value>
 std::string valueText(const Value& value) {
   if constexpr (std::is_same_v<Value, std::string>) {
-    std::string label = printable(value).substr(0, kMostLabelBytes);
+    std::string label = printable(value).substr(0, kMaxLabelBytes);
     std::ranges::replace(label, '#', '?');
     return label;
   } else if constexpr (std::is_enum_v<Value>) {
@@ -111,13 +111,13 @@ Status readValue(const Field& field, std::string_view text, Value& value) {
     value = static_cast<Value>(*place);
   } else {
     const double number = parseDecimal(std::string(text)).value_or(-1);
-    const bool inRange = number >= field.least && number <= field.most;
+    const bool inRange = number >= field.minimum && number <= field.maximum;
     if (inRange) value = static_cast<Value>(number);
     if (!inRange || value != number) {
       return {Blame::kUsage,
               format("%s is %s; give a %s from %s to %s, without a unit or comma", field.key,
                      shown(text).c_str(), std::is_integral_v<Value> ? "whole number" : "number",
-                     valueText(field.least).c_str(), valueText(field.most).c_str())};
+                     valueText(field.minimum).c_str(), valueText(field.maximum).c_str())};
     }
   }
   return {};

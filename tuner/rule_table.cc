@@ -9,7 +9,7 @@ namespace braid::tuner {
 namespace {
 
 constexpr auto kRequiredColumns = static_cast<size_t>(Column::kPipeOps);
-constexpr size_t kMostCells = 64;
+constexpr size_t kMaxCells = 64;
 
 // Other names that headers use.
 constexpr std::pair<std::string_view, Column> kColumnAliases[] = {
@@ -47,7 +47,7 @@ std::vector<std::string> cellsOf(std::string_view line) {
       quoted = !quoted;
     } else if (letter != separator || quoted) {
       cells.back() += letter;
-    } else if (cells.size() <= kMostCells) {
+    } else if (cells.size() <= kMaxCells) {
       cells.emplace_back();
     }
   }
@@ -97,7 +97,7 @@ Result<bool> RuleTable::readHeader(const std::vector<std::string>& cells) {
     if (count == 1) continue;
     // A misspelt column must not pass as a note: its rules would apply more widely than they say.
     for (size_t i = 0; i < cells.size(); ++i) {
-      const bool isNear = nearestWord(cells[i].substr(0, kMostCells), {names[column]}).has_value();
+      const bool isNear = nearestWord(cells[i].substr(0, kMaxCells), {names[column]}).has_value();
       if (columns[i] == kColumns && isNear) return unknownWord("column", cells[i], {names[column]});
     }
     if (column >= kRequiredColumns) continue;

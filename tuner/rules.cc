@@ -12,7 +12,7 @@
 namespace braid::tuner {
 namespace {
 
-constexpr size_t kMostLinesNamed = 8;
+constexpr size_t kMaxLinesNamed = 8;
 
 // Tables for other libraries have these, which NCCL runs as sends and receives.
 constexpr const char* kUntunedOperations[] = {"alltoall", "alltoallv", "gather", "scatter",
@@ -127,7 +127,7 @@ class Remarks {
     std::map<int, std::string> byLine;
     for (const auto& [remark, lines] : lines_) {
       std::string text = format("%s:%d: %s", file.c_str(), lines[0], remark.c_str());
-      const size_t named = std::min(lines.size(), kMostLinesNamed);
+      const size_t named = std::min(lines.size(), kMaxLinesNamed);
       if (named > 1) text += named > 2 ? " (also lines" : " (also line";
       for (size_t i = 1; i < named; ++i) text += format("%s %d", i > 1 ? "," : "", lines[i]);
       if (lines.size() > named) text += format(" and %zu more", lines.size() - named);
@@ -157,8 +157,8 @@ Result<RuleFile> parseRules(std::string_view text, const std::string& file) {
     BRAID_TRY(atLine(cells.status(), file, i + 1));
     const std::optional<RuleCells>& row = *cells;
     if (!row) continue;
-    if (parsed.rules.size() + parsed.skipped == kMostRules) {
-      return atLine({Blame::kUsage, format("a file holds at most %zu rules", kMostRules)}, file, i + 1);
+    if (parsed.rules.size() + parsed.skipped == kMaxRules) {
+      return atLine({Blame::kUsage, format("a file holds at most %zu rules", kMaxRules)}, file, i + 1);
     }
     auto draft = reader.read(*row);
     BRAID_TRY(atLine(draft.status(), file, i + 1));

@@ -12,7 +12,7 @@
 
 namespace braid::tuner {
 
-constexpr size_t kMostRules = 20000;
+constexpr size_t kMaxRules = 20000;
 
 struct Rule {
   static constexpr int kAny = -1;

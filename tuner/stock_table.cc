@@ -23,13 +23,13 @@ double treeCorrection(uint64_t bytes, Protocol protocol) {
 
 double stockRate(const Cluster& cluster, const Call& call, const Choice& choice, double steps) {
   const double bus = cluster.rings * cluster.ringRate;
-  const double mostForLl = cluster.nodes == 2 ? 39'000 : 20'400;
+  const double maxForLl = cluster.nodes == 2 ? 39'000 : 20'400;
   if (choice.algorithm == Algorithm::kPat) return 0.75 * bus;
   if (choice.algorithm == Algorithm::kRing)
-    return of({std::min(bus / 2, mostForLl), 0.92 * bus, bus}, choice.protocol) * cluster.ranks / steps;
+    return of({std::min(bus / 2, maxForLl), 0.92 * bus, bus}, choice.protocol) * cluster.ranks / steps;
   // On two nodes it takes the rate inside a node, which its search raises to twice that between them.
   const double tree = 0.92 * bus * (cluster.nodes == 2 ? 2 : 1);
-  const double rate = of({std::min(tree / 3.8, mostForLl), tree * 120 / 128, tree}, choice.protocol);
+  const double rate = of({std::min(tree / 3.8, maxForLl), tree * 120 / 128, tree}, choice.protocol);
   return rate / 2 * (cluster.ranksPerNode == 1 ? 0.85 : 1) * treeCorrection(call.bytes, choice.protocol);
 }
 

@@ -13,7 +13,7 @@
 namespace braid::tuner {
 namespace {
 
-constexpr size_t kMostShown = 48;
+constexpr size_t kMaxShown = 48;
 
 struct Replacement {
   std::string_view typed;
@@ -53,7 +53,7 @@ std::string plainText(std::string_view text) {
 
 Status tooLarge(const std::string& file) {
   return {Blame::kUsage, format("%s is larger than %zu MiB, the most that the tuner reads", file.c_str(),
-                                kMostFileBytes >> 20)};
+                                kMaxFileBytes >> 20)};
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ Result<std::string> readUserFile(const std::string& path) {
   }
   std::string text;
   std::array<char, 4096> block{};
-  while (text.size() <= kMostFileBytes) {
+  while (text.size() <= kMaxFileBytes) {
     const ssize_t length = ::read(file->get(), block.data(), block.size());
     if (length == 0) return text;
     if (length > 0) text.append(block.data(), length);
@@ -79,7 +79,7 @@ Result<std::string> readUserFile(const std::string& path) {
 }
 
 Result<std::vector<std::string>> linesOf(std::string_view text, const std::string& file) {
-  if (text.size() > kMostFileBytes) return tooLarge(file);
+  if (text.size() > kMaxFileBytes) return tooLarge(file);
   const std::string plain = plainText(text);
   if (plain.find('\0') != std::string::npos) {
     return Status(Blame::kUsage, file + " is not plain text; save it as UTF-8 text or CSV");
@@ -100,12 +100,11 @@ std::string plainWord(std::string_view word) {
 }
 
 std::string shown(std::string_view text) {
-  return format("'%s%s'", printable(text.substr(0, kMostShown)).c_str(),
-                text.size() > kMostShown ? "..." : "");
+  return format("'%s%s'", printable(text.substr(0, kMaxShown)).c_str(), text.size() > kMaxShown ? "..." : "");
 }
 
 Status unknownWord(const std::string& kind, std::string_view typed, const std::vector<std::string>& words) {
-  std::optional<std::string> nearest = nearestWord(typed.substr(0, kMostShown), words);
+  std::optional<std::string> nearest = nearestWord(typed.substr(0, kMaxShown), words);
   // Two swapped letters are too many edits for a short word.
   for (const std::string& word : words) {
     if (!nearest && std::ranges::is_permutation(plainWord(word), plainWord(typed))) nearest = word;

@@ -9,9 +9,9 @@
 
 namespace braid::tuner {
 
-constexpr size_t kMostFileBytes = size_t{4} << 20;
+constexpr size_t kMaxFileBytes = size_t{4} << 20;
 
-// All of a regular file of at most kMostFileBytes.
+// All of a regular file of at most kMaxFileBytes.
 Result<std::string> readUserFile(const std::string& path);
 
 // Takes UTF-8 or marked UTF-16 and any kind of line end. Typographic spaces and minus signs become plain.

@@ -9,12 +9,12 @@ namespace braid::ofi {
 
 inline constexpr uint32_t kCellBytes = 16 << 10;  // the most that ofi_rxm sends without a rendezvous
 inline constexpr uint32_t kPieceBytes = 512 << 10;
-inline constexpr uint32_t kMostAcksInCell = 8;
+inline constexpr uint32_t kMaxAcksInCell = 8;
 
 // For each lane and direction.
-inline constexpr uint32_t kMostOpenCells = 64;
-inline constexpr uint32_t kMostOpenChunks = 32;
-inline constexpr uint32_t kMostOpenPieces = 64;
+inline constexpr uint32_t kMaxOpenCells = 64;
+inline constexpr uint32_t kMaxOpenChunks = 32;
+inline constexpr uint32_t kMaxOpenPieces = 64;
 
 // Random, and told only to a peer that has shown the token.
 using LaneKey = uint64_t;
@@ -66,7 +66,7 @@ struct PieceLanded {
   uint32_t slot;
 };
 
-inline constexpr uint32_t kMostCellOverhead =
-    sizeof(CellHeader) + kMostAcksInCell * sizeof(Ack) + sizeof(Record) + sizeof(Label);
+inline constexpr uint32_t kMaxCellOverhead =
+    sizeof(CellHeader) + kMaxAcksInCell * sizeof(Ack) + sizeof(Record) + sizeof(Label);
 
 }  // namespace braid::ofi

@@ -9,9 +9,9 @@ namespace {
 // Half of what NCCL keeps open, so that a stream of small messages never waits for the delay.
 constexpr uint32_t kPacketsWorthAnAck = 4;
 // Each piece holds a buffer, and more of those would only crowd the cache.
-constexpr uint32_t kMostStagedBytes = 1 << 20;
+constexpr uint32_t kMaxStagedBytes = 1 << 20;
 // Far more than core's credit allows.
-constexpr size_t kMostInboxBytes = 16 << 20;
+constexpr size_t kMaxInboxBytes = 16 << 20;
 
 template <class Body>
 std::byte* putRecord(std::byte* to, Record::Kind kind, const Body& body) {
@@ -62,14 +62,14 @@ size_t Channel::send(std::span<const Frame> frames) {
   size_t taken = 0;
   while (taken < frames.size()) {
     // What goes into the cell counts only once the provider has taken that.
-    std::array<Range, kMostOpenChunks> chunks;
+    std::array<Range, kMaxOpenChunks> chunks;
     size_t chunkCount = 0;
     size_t next = taken;
     const auto fill = [&](std::byte* at, const std::byte* end) {
       for (; next < frames.size(); ++next) {
         const Frame& frame = frames[next];
         const bool isChunk = frame.kind == Frame::Kind::kChunk;
-        if (isChunk && outgoing_.size() + chunkCount == kMostOpenChunks) break;
+        if (isChunk && outgoing_.size() + chunkCount == kMaxOpenChunks) break;
         const auto range = isChunk ? sourceOf(frame) : Range();
         std::byte* after = range ? addFrame(frame, at, end) : nullptr;
         if (after == nullptr) break;
@@ -141,7 +141,7 @@ void Channel::settle() {
 void Channel::arrived(const CellHeader& header, std::span<const std::byte> records) {
   if (peer_ == nullptr || !failure_.ok()) return;
   const uint32_t ahead = header.sequence - received_;
-  if (ahead >= kMostOpenCells)
+  if (ahead >= kMaxOpenCells)
     return fail(malformed(format("cell %u where %u was due", header.sequence, received_)));
   if (ahead > 0) {
     early_[header.sequence].assign(records.begin(), records.end());
@@ -183,7 +183,7 @@ Status Channel::read(std::span<const std::byte> records) {
 }
 
 Status Channel::keep(Record::Kind kind, std::span<const std::byte> body) {
-  if (inbox_.size() > kMostInboxBytes) return malformed("messages beyond the sender's credit");
+  if (inbox_.size() > kMaxInboxBytes) return malformed("messages beyond the sender's credit");
   const Record record{kind, static_cast<uint16_t>(body.size())};
   const auto head = std::as_bytes(std::span(&record, 1));
   inbox_.insert(inbox_.end(), head.begin(), head.end());
@@ -217,9 +217,9 @@ void Channel::advance() {
 // A piece is sent only once its receive is posted, so the provider never has to hold one.
 Status Channel::askForPieces() {
   const bool staged = !exchange_.endpoint().placesDirectly();
-  const uint32_t most =
-      staged ? std::min(kMostOpenPieces, kMostStagedBytes / exchange_.pieceBytes()) : kMostOpenPieces;
-  while (!incoming_.empty() && piecesComing_ < most && !untold_.full()) {
+  const uint32_t maximum =
+      staged ? std::min(kMaxOpenPieces, kMaxStagedBytes / exchange_.pieceBytes()) : kMaxOpenPieces;
+  while (!incoming_.empty() && piecesComing_ < maximum && !untold_.full()) {
     Range& rest = incoming_.front().unasked;
     const PieceWanted piece{exchange_.endpoint().newTag(),
                             static_cast<uint32_t>(std::min<size_t>(rest.size, exchange_.pieceBytes()))};

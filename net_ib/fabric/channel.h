@@ -97,7 +97,7 @@ class Channel final : public OperationOwner {
   uint32_t acknowledged_ = 0;
   uint64_t framesTaken_ = 0;
   std::atomic<uint64_t> settled_{0};
-  Ring<Mark, kMostOpenCells> marks_;
+  Ring<Mark, kMaxOpenCells> marks_;
 
   // Cells that come. Providers match in order, but may complete in any.
   uint32_t received_ = 0;
@@ -106,15 +106,15 @@ class Channel final : public OperationOwner {
   std::vector<std::byte> inbox_;
 
   // Chunks that go.
-  Ring<Outgoing, kMostOpenChunks> outgoing_;
+  Ring<Outgoing, kMaxOpenChunks> outgoing_;
   uint32_t chunksFinished_ = 0;
   uint32_t chunksPosted_ = 0;
-  Ring<PieceWanted, kMostOpenPieces> wanted_;
+  Ring<PieceWanted, kMaxOpenPieces> wanted_;
 
   // Chunks that come.
-  Ring<Incoming, kMostOpenChunks> incoming_;
+  Ring<Incoming, kMaxOpenChunks> incoming_;
   uint32_t piecesComing_ = 0;
-  Ring<PieceWanted, kMostOpenPieces> untold_;
+  Ring<PieceWanted, kMaxOpenPieces> untold_;
 };
 
 }  // namespace braid::ofi

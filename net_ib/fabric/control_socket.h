@@ -6,10 +6,10 @@ namespace braid::ofi {
 
 // A lane's handshake socket. A datagram endpoint never says that its peer has gone, and a provider that runs
 // in the peer's process answers nothing while that is stopped. This tells both from a fault of the fabric.
-class Lifeline {
+class ControlSocket {
  public:
-  Lifeline() = default;
-  explicit Lifeline(Fd socket) : socket_(std::move(socket)) {}
+  ControlSocket() = default;
+  explicit ControlSocket(Fd socket) : socket_(std::move(socket)) {}
 
   explicit operator bool() const { return static_cast<bool>(socket_); }
 
@@ -31,8 +31,8 @@ class Lifeline {
   }
   Time lastAnswer() const { return lastAnswer_; }
 
-  Duration hostSilence() { return sounder_.silence(socket_); }
-  void relax() { sounder_.relax(socket_); }
+  Duration hostSilence() { return keepalive_.silence(socket_); }
+  void relax() { keepalive_.relax(socket_); }
 
  private:
   static constexpr std::byte kQuestion{'?'};
@@ -41,7 +41,7 @@ class Lifeline {
   void say(std::byte word) { (void)tcp::sendSome(socket_, {&word, 1}); }  // a failure shows in listen()
 
   Fd socket_;
-  tcp::Sounder sounder_;
+  tcp::KeepaliveProbe keepalive_;
   bool asking_ = false;
   Time lastAnswer_{};
 };

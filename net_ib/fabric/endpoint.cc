@@ -63,9 +63,9 @@ Result<std::unique_ptr<Endpoint>> Endpoint::open(fi_info& nic, bool ll128Exclude
 }
 
 Status Endpoint::create(fi_info& nic, bool ll128Excluded) {
-  mostInjectedBytes_ = nic.tx_attr->inject_size;
-  mostMessageBytes_ = nic.ep_attr->max_msg_size;
-  mostReceives_ = nic.rx_attr->size;
+  maxInjectedBytes_ = nic.tx_attr->inject_size;
+  maxMessageBytes_ = nic.ep_attr->max_msg_size;
+  maxReceives_ = nic.rx_attr->size;
   memoryMode_ = nic.domain_attr->mr_mode;
   const uint64_t tagFormat = nic.ep_attr->mem_tag_format;
   tagMask_ = UINT64_MAX >> (tagFormat == 0 ? 0 : std::countl_zero(tagFormat));

@@ -46,9 +46,9 @@ class Endpoint {
 
   bool isOpen() const { return endpoint_ != nullptr; }
   std::span<const std::byte> name() const { return name_; }
-  size_t mostInjectedBytes() const { return mostInjectedBytes_; }
-  size_t mostMessageBytes() const { return mostMessageBytes_; }
-  size_t mostReceives() const { return mostReceives_; }
+  size_t maxInjectedBytes() const { return maxInjectedBytes_; }
+  size_t maxMessageBytes() const { return maxMessageBytes_; }
+  size_t maxReceives() const { return maxReceives_; }
   bool needsRegistration() const { return (memoryMode_ & FI_MR_LOCAL) != 0; }
   // Whether the provider may put data straight into NCCL's buffers, which LL128 reads as they fill.
   bool placesDirectly() const { return placesDirectly_; }
@@ -97,9 +97,9 @@ class Endpoint {
   fid_ep* endpoint_ = nullptr;
 
   std::vector<std::byte> name_;
-  size_t mostInjectedBytes_ = 0;
-  size_t mostMessageBytes_ = 0;
-  size_t mostReceives_ = 0;
+  size_t maxInjectedBytes_ = 0;
+  size_t maxMessageBytes_ = 0;
+  size_t maxReceives_ = 0;
   int memoryMode_ = 0;
   bool placesDirectly_ = false;
   bool reachesGpu_ = false;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "net_ib/fabric/channel.h"
-#include "plugin/base/util/log.h"
 #include "plugin/base/os/random.h"
+#include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::ofi {
@@ -14,17 +14,17 @@ using namespace std::chrono_literals;
 using Kind = Operation::Kind;
 
 constexpr size_t kPostedCells = 64;
-constexpr size_t kLeastMessageBytes = 4096;
+constexpr size_t kMinMessageBytes = 4096;
 // Long enough for an answer to leave and take the acknowledgement along.
 constexpr Duration kAckDelay = 25us;
 constexpr Duration kTimeUntilQuiet = 1s;
 constexpr Duration kTimeToDropPieces = 60s;
-constexpr Duration kMostTimeForACopy = 30s;
-constexpr int kMostPassesWhenTending = 64;
+constexpr Duration kMaxTimeForACopy = 30s;
+constexpr int kMaxPassesInTick = 64;
 constexpr uint32_t kPassesForEachAckCheck = 8;
 
-size_t wholeLinesUpTo(size_t most, const Endpoint& endpoint) {
-  return std::min(most, endpoint.mostMessageBytes() / kLineBytes * kLineBytes);
+size_t wholeLinesUpTo(size_t maximum, const Endpoint& endpoint) {
+  return std::min(maximum, endpoint.maxMessageBytes() / kLineBytes * kLineBytes);
 }
 
 // The tcp provider of 1.17 crashes if it is closed in the middle of an RMA read, which is how ofi_rxm fetches
@@ -35,7 +35,7 @@ bool crashesIfClosedInAPiece(const fi_info& nic) {
 }
 
 // Such an endpoint is abandoned instead, unless it has a thread of its own.
-size_t mostPieceBytesOn(const fi_info& nic) {
+size_t maxPieceBytesOn(const fi_info& nic) {
   const bool worksUnasked = nic.domain_attr->data_progress != FI_PROGRESS_MANUAL ||
                             std::getenv("FI_OFI_RXM_DATA_AUTO_PROGRESS") != nullptr;
   return crashesIfClosedInAPiece(nic) && worksUnasked ? kCellBytes : kPieceBytes;
@@ -44,10 +44,10 @@ size_t mostPieceBytesOn(const fi_info& nic) {
 }  // namespace
 
 Result<std::shared_ptr<Exchange>> Exchange::open(fi_info& nic, bool ll128Excluded) {
-  if (nic.ep_attr->max_msg_size < kLeastMessageBytes) {
+  if (nic.ep_attr->max_msg_size < kMinMessageBytes) {
     return Status(Blame::kUsage,
                   format("provider %s sends at most %zu bytes at once, and Braid needs %zu",
-                         nic.fabric_attr->prov_name, nic.ep_attr->max_msg_size, kLeastMessageBytes));
+                         nic.fabric_attr->prov_name, nic.ep_attr->max_msg_size, kMinMessageBytes));
   }
   auto endpoint = Endpoint::open(nic, ll128Excluded);
   BRAID_TRY(endpoint.status());
@@ -59,9 +59,9 @@ Result<std::shared_ptr<Exchange>> Exchange::open(fi_info& nic, bool ll128Exclude
 Exchange::Exchange(std::unique_ptr<Endpoint> endpoint, const fi_info& nic)
     : endpoint_(std::move(endpoint)),
       cells_(*endpoint_, wholeLinesUpTo(kCellBytes, *endpoint_), kPostedCells),
-      staging_(*endpoint_, wholeLinesUpTo(mostPieceBytesOn(nic), *endpoint_), 1),
-      bare_(*endpoint_, 0, kMostOpenPieces),
-      postedCells_(std::clamp<size_t>(endpoint_->mostReceives() / 2, 1, kPostedCells)),
+      staging_(*endpoint_, wholeLinesUpTo(maxPieceBytesOn(nic), *endpoint_), 1),
+      bare_(*endpoint_, 0, kMaxOpenPieces),
+      postedCells_(std::clamp<size_t>(endpoint_->maxReceives() / 2, 1, kPostedCells)),
       receivesMissing_(postedCells_),
       closingMayCrash_(crashesIfClosedInAPiece(nic) && pieceBytes() > kCellBytes),
       failsRepeatedly_(std::strcmp(nic.fabric_attr->prov_name, "efa") == 0) {}
@@ -134,7 +134,7 @@ bool Exchange::progress() {
   return !idle;
 }
 
-bool Exchange::tend() {
+bool Exchange::onTick() {
   if (polled_.exchange(false, std::memory_order_relaxed)) {
     lastPolled_ = Clock::now();
     return true;
@@ -146,7 +146,7 @@ bool Exchange::tend() {
     const bool news = progress();
     polled_.store(false, std::memory_order_relaxed);
     if (news || !scheduled_.empty()) lastNews_ = now;
-    if (news && pass < kMostPassesWhenTending) continue;
+    if (news && pass < kMaxPassesInTick) continue;
     for (Peer* peer : owed_) peer->ackDue = {};
     sendDueAcks();
     if (now >= nextExpiry_) dropExpiredReceives(now);
@@ -187,7 +187,7 @@ void Exchange::sendDueAcks() {
 }
 
 std::byte* Exchange::beginCell(Peer& peer, CellHeader& header, std::byte* start) {
-  header.acks = std::min<size_t>(peer.unacknowledged.size(), kMostAcksInCell);
+  header.acks = std::min<size_t>(peer.unacknowledged.size(), kMaxAcksInCell);
   std::byte* end = put(start, header);
   for (const Channel* channel : std::span(peer.unacknowledged).first(header.acks))
     end = put(end, channel->ack());
@@ -196,7 +196,7 @@ std::byte* Exchange::beginCell(Peer& peer, CellHeader& header, std::byte* start)
 
 Result<bool> Exchange::postCell(Peer& peer, size_t acks, Operation& cell, size_t size) {
   const Range bytes = cell.buffer.part(0, size);
-  const bool injects = size <= endpoint_->mostInjectedBytes();
+  const bool injects = size <= endpoint_->maxInjectedBytes();
   auto taken = injects ? endpoint_->inject(bytes, peer.address) : endpoint_->send(bytes, peer.address, &cell);
   const bool sent = taken.ok() && *taken;
   if (injects || !sent) cells_.giveBack(&cell);
@@ -291,7 +291,7 @@ void Exchange::dispatch(const Completion& completion) {
   }
   if (completion.status.ok() || !failsRepeatedly_ || completion.status.errorNumber() == ECANCELED)
     return poolOf(operation).giveBack(&operation);
-  // EFA may fail one operation several times, so it is never lent again.
+  // EFA may fail one operation several times, so it is never reused.
   operation.kind = Kind::kFree;
   operation.owner = nullptr;
 }
@@ -303,7 +303,7 @@ bool Exchange::isOperation(const fi_context2* context) {
   });
 }
 
-// What names no lane is a stranger's, or was meant for one that has closed.
+// What names no lane is an unknown caller's, or was meant for one that has closed.
 void Exchange::sort(std::span<const std::byte> cell) {
   CellHeader header{};
   if (!takeFrom(cell, header)) return;
@@ -329,7 +329,7 @@ Status Exchange::copy(const Range& from, const Range& to) {
   auto self = peerNamed(endpoint_->name());
   BRAID_TRY(self.status());
   const uint64_t tag = endpoint_->newTag();
-  const Time deadline = Clock::now() + kMostTimeForACopy;
+  const Time deadline = Clock::now() + kMaxTimeForACopy;
   for (int posted = 0; waiter.done < 2; progress()) {
     BRAID_TRY(failure_);
     auto taken = posted == 0   ? receivePiece(to, false, tag, 0, &waiter)

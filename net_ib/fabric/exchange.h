@@ -1,5 +1,5 @@
 // What all the lanes of a rail share: one endpoint, its buffers, and the sorting of what arrives.
-// Callers hold mutex(), except for open() and tend().
+// Callers hold mutex(), except for open() and onTick().
 #pragma once
 
 #include <mutex>
@@ -39,7 +39,7 @@ class Exchange {
   // Lets the provider and every channel move on. False if nothing had completed.
   bool progress();
   // For the progress thread, which leaves a busy exchange to its users. False once it has long been quiet.
-  bool tend();
+  bool onTick();
   // Has progress() call the channel's advance().
   void schedule(Channel& channel);
 

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 constexpr Duration kPeerCheckInterval = 100ms;
 constexpr Duration kTimeToReleaseMemory = 2s;
 // A longer gap between two answers means that one of the processes was stopped.
-constexpr Duration kMostTimeBetweenAnswers = 1s;
+constexpr Duration kMaxTimeBetweenAnswers = 1s;
 
 // Up to a scheduler tick behind the clock, and several times cheaper.
 Time coarseNow() {
@@ -28,9 +28,10 @@ FabricLane::~FabricLane() {
   channel_.halt();
 
   const auto unheard = [&] {
-    return channel_.awaitsAck() && channel_.failure().ok() && lifeline_.listen(Clock::now()).ok();
+    return channel_.awaitsAck() && channel_.failure().ok() && controlSocket_.listen(Clock::now()).ok();
   };
-  if (lifeline_ && !abandoned_) linger([&](Duration patience) { return waitWhile(unheard, patience, lock); });
+  if (controlSocket_ && !abandoned_)
+    linger([&](Duration maxWait) { return waitWhile(unheard, maxWait, lock); });
 
   // A transfer that has begun cannot be recalled. It either ends, or the whole endpoint has to.
   if (!waitWhile([&] { return channel_.usesMemory(); }, kTimeToReleaseMemory, lock)) {
@@ -42,15 +43,15 @@ FabricLane::~FabricLane() {
   channel_.leave();
 }
 
-// False if the patience ran out. Each answer of the peer renews it.
+// False if the timeouts ran out. Each answer of the peer renews it.
 template <class Condition>
-bool FabricLane::waitWhile(Condition condition, Duration patience, std::unique_lock<std::mutex>& lock) {
+bool FabricLane::waitWhile(Condition condition, Duration maxWait, std::unique_lock<std::mutex>& lock) {
   uint64_t answers = channel_.answers();
   for (Time since = Clock::now(); exchange_->failure().ok() && condition();) {
     const Time now = Clock::now();
     const bool news = exchange_->progress();
     if (std::exchange(answers, channel_.answers()) != channel_.answers()) since = now;
-    if (now - since > patience) return !condition();
+    if (now - since > maxWait) return !condition();
     if (news) continue;
     lock.unlock();
     std::this_thread::sleep_for(20us);
@@ -112,7 +113,7 @@ Status FabricLane::poll(LaneSink& sink) {
 void FabricLane::checkPeer(Time now) {
   nextPeerCheck_ = now + kPeerCheckInterval;
   if (!ending_.ok()) return;
-  ending_ = lifeline_.listen(now);
+  ending_ = controlSocket_.listen(now);
   const std::lock_guard lock(exchange_->mutex());
   const Status& own = channel_.failure();
   if (!ending_.ok()) channel_.peerEnded();
@@ -145,21 +146,22 @@ void FabricLane::rest() {
 
 // The fabric's silence counts only while the peer's process is known to run.
 Duration FabricLane::silence(Time /*now*/) {
-  lifeline_.ask();
-  const Duration gap = lifeline_.lastAnswer() - std::exchange(lastSignOfLife_, lifeline_.lastAnswer());
+  controlSocket_.ask();
+  const Duration gap =
+      controlSocket_.lastAnswer() - std::exchange(lastSignOfLife_, controlSocket_.lastAnswer());
   const std::lock_guard lock(exchange_->mutex());
-  if (std::exchange(soundedAt_, channel_.answers()) != channel_.answers() || !channel_.awaitsPeer()) {
+  if (std::exchange(probedAt_, channel_.answers()) != channel_.answers() || !channel_.awaitsPeer()) {
     silence_ = {};
-  } else if (gap <= kMostTimeBetweenAnswers) {
+  } else if (gap <= kMaxTimeBetweenAnswers) {
     silence_ += gap;
   }
   channel_.probe();
-  return std::max(silence_, lifeline_.hostSilence());
+  return std::max(silence_, controlSocket_.hostSilence());
 }
 
 void FabricLane::relax() {
-  soundedAt_.reset();
-  lifeline_.relax();
+  probedAt_.reset();
+  controlSocket_.relax();
 }
 
 }  // namespace braid::ofi

@@ -17,7 +17,7 @@ class FabricLane final : public Lane {
   Result<LaneKey> join();
   Status meet(std::span<const std::byte> peersName, LaneKey peersKey, bool probes);
   Result<bool> probeReturned();
-  void watchPeerThrough(Fd socket) { lifeline_ = Lifeline(std::move(socket)); }
+  void watchPeerThrough(Fd socket) { controlSocket_ = ControlSocket(std::move(socket)); }
 
   Result<size_t> send(std::span<const Frame> frames) override;
   uint64_t settled() override;
@@ -31,11 +31,11 @@ class FabricLane final : public Lane {
   void checkPeer(Time now);
   Status deliver(LaneSink& sink);
   template <class Condition>
-  bool waitWhile(Condition condition, Duration patience, std::unique_lock<std::mutex>& lock);
+  bool waitWhile(Condition condition, Duration maxWait, std::unique_lock<std::mutex>& lock);
 
   const std::shared_ptr<Exchange> exchange_;
   Channel channel_;
-  Lifeline lifeline_;
+  ControlSocket controlSocket_;
   std::vector<std::byte> arrivals_;
   Status ending_;
   bool channelHadFailed_ = false;
@@ -43,7 +43,7 @@ class FabricLane final : public Lane {
   bool abandoned_ = false;
   Time nextPeerCheck_{};
 
-  std::optional<uint64_t> soundedAt_;  // the channel's answers when silence was last timed
+  std::optional<uint64_t> probedAt_;  // the channel's answers when silence was last timed
   Time lastSignOfLife_{};
   Duration silence_{};
 };

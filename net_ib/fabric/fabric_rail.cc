@@ -214,7 +214,7 @@ Result<std::unique_ptr<Rail>> makeRail(const Host& host, OwnedInfo nic) {
                                   endpoint.placesDirectly() ? "" : ", staged"),
                 .capabilities = {.fences = false,
                                  .splitsMessages = false,
-                                 .mostEagerBytes = (*exchange)->cellBytes() - kMostCellOverhead,
+                                 .maxEagerBytes = (*exchange)->cellBytes() - kMaxCellOverhead,
                                  .gpuMemory = endpoint.reachesGpu()}};
   return {std::make_unique<FabricRail>(std::move(info), std::move(nic), std::move(*exchange), host.settings,
                                        interface == nullptr ? "" : interface->name)};

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "net_ib/fabric/endpoint.h"
-#include "plugin/base/util/clock.h"
 #include "plugin/base/os/pages.h"
+#include "plugin/base/util/clock.h"
 
 namespace braid::ofi {
 
@@ -32,7 +32,7 @@ struct Operation : fi_context2 {
   Time expiry{};         // of a receive without an owner
 };
 
-// Operations with buffers of one size. It grows to the most that were ever in use, and lends the one most
+// Operations with buffers of one size. It grows to the most that were ever in use, and hands out the one most
 // recently returned, whose buffer is still in the cache.
 class OperationPool {
  public:

@@ -18,7 +18,7 @@ class ProgressThread {
   Status add(const std::shared_ptr<Exchange>& exchange) {
     const std::lock_guard lock(mutex_);
     if (!runs_) {
-      BRAID_TRY(startThread("braid ofi", [this] { std::this_thread::sleep_for(tendAll()); }));
+      BRAID_TRY(startThread("braid ofi", [this] { std::this_thread::sleep_for(tickAll()); }));
       runs_ = true;
       // Registered after libfabric was loaded, so it runs before that is torn down.
       std::atexit([] { perProcess<ProgressThread>().freezeAll(); });
@@ -28,11 +28,11 @@ class ProgressThread {
   }
 
  private:
-  Duration tendAll() {
+  Duration tickAll() {
     const std::lock_guard lock(mutex_);
     std::erase_if(exchanges_, [](const auto& exchange) { return exchange.use_count() == 1; });
     bool active = false;
-    for (const auto& exchange : exchanges_) active |= exchange->tend();
+    for (const auto& exchange : exchanges_) active |= exchange->onTick();
     return active ? kPauseWhileActive : kPauseWhileQuiet;
   }
 

@@ -7,7 +7,7 @@ namespace braid::verbs {
 
 inline constexpr uint32_t kCells = 32;  // receives that each end keeps posted
 inline constexpr uint32_t kSendDepth = 128;
-inline constexpr uint32_t kMostEagerBytes = 4096;
+inline constexpr uint32_t kMaxEagerBytes = 4096;
 
 struct CellHeader {
   uint32_t credits;  // receives posted again since the last header
@@ -34,18 +34,18 @@ inline constexpr uint32_t kCellOverhead = sizeof(CellHeader) + sizeof(Record);
 
 // In place of a kWritten record, where the device has immediates. A size of 0 means nothing.
 struct Immediate {
-  static constexpr uint32_t kMostBytes = 8 << 20;  // also Soft-RoCE's largest message
+  static constexpr uint32_t kMaxBytes = 8 << 20;  // also Soft-RoCE's largest message
 
   static uint32_t pack(uint16_t slot, uint32_t size) { return uint32_t{slot} << 24 | size; }
   static uint16_t slotOf(uint32_t packed) { return packed >> 24; }
   static uint32_t sizeOf(uint32_t packed) { return packed & 0xffffff; }
 };
-static_assert(kMostSlots <= 256);
+static_assert(kMaxSlots <= 256);
 
 // The room that `writer` needs to build a cell on such a lane.
 constexpr uint32_t builtCellBytes(LaneRole role, Side writer) {
   if (role == LaneRole::kBulk) return 2 * kCellOverhead;
-  return 2 * kCellOverhead + (writer == Side::kSender ? kMostEagerBytes : kMostControlBytes);
+  return 2 * kCellOverhead + (writer == Side::kSender ? kMaxEagerBytes : kMaxControlBytes);
 }
 
 // The size of the receives that `writer`'s cells go to. Staged payloads are gathered, and not built.

@@ -37,7 +37,7 @@ class Connector {
   virtual ibv_qp* qp() const = 0;
   virtual uint32_t inlineBytes() const = 0;
   // How long a message may go unanswered on a path that works.
-  virtual Duration patience() const = 0;
+  virtual Duration maxWait() const = 0;
   // What to check if nothing gets through.
   virtual std::string pathAdvice() const = 0;
 };

@@ -10,7 +10,7 @@ namespace {
 
 constexpr unsigned kFullAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 // Two rings in each direction, the least that a job opens.
-constexpr size_t kLeastLockedBytes = 40 << 20;
+constexpr size_t kMinLockedBytes = 40 << 20;
 // Verbs cannot be asked for the limit: eRDMA takes 96 bytes and Soft-iWARP 80.
 constexpr uint32_t kInlineLadder[] = {192, 96, 64, 0};
 
@@ -45,9 +45,9 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* listed, ibv_context* bo
 // CAP_IPC_LOCK lifts the limit, but not from inside a user namespace, so only trying tells.
 Status Device::checkMemlock() const {
   rlimit limit{};
-  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= kLeastLockedBytes) return {};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur >= kMinLockedBytes) return {};
   if (pin(limit.rlim_cur + 1).ok()) return {};
-  return {Blame::kSystem, memlockAdvice(kLeastLockedBytes)};
+  return {Blame::kSystem, memlockAdvice(kMinLockedBytes)};
 }
 
 // Its provider takes one valid mapping offset, 0x90000, for an error code, so whichever queue the kernel puts

@@ -69,7 +69,7 @@ class DirectConnector final : public Connector {
                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
                    IBV_QP_MIN_RNR_TIMER);
     // On RoCE this looks up the neighbour, which can time out while a large job starts.
-    if (routed.errorNumber() == ETIMEDOUT && Clock::now() - met_ < patience()) return false;
+    if (routed.errorNumber() == ETIMEDOUT && Clock::now() - met_ < maxWait()) return false;
     if (!routed.ok()) return routed;
     BRAID_TRY(moveTo(
         {.qp_state = IBV_QPS_RTS,
@@ -83,7 +83,7 @@ class DirectConnector final : public Connector {
   }
 
   // As long as the queue pair's own retries take, within reason.
-  Duration patience() const override {
+  Duration maxWait() const override {
     using namespace std::chrono_literals;
     const Duration oneTry = 4096ns * (int64_t{1} << settings_.ibTimeout.value_or(kTimeout));
     return std::clamp<Duration>(oneTry * (settings_.ibRetries.value_or(kRetries) + 1) + 1s, 10s, 300s);

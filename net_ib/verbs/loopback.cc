@@ -8,7 +8,7 @@
 namespace braid::verbs {
 namespace {
 
-constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr Duration kLoopbackTimeout = std::chrono::seconds(10);
 constexpr uint32_t kDepth = 4;
 
 // Polls `step` until it gives true or fails.
@@ -20,7 +20,7 @@ Status spin(Step step) {
     Result<bool> done = step();
     if (!done.ok() || *done) return done.status();
     if (spins < kSpinsBeforeYielding) continue;
-    if (Clock::now() - start > kPatience) return {Blame::kSystem, "the NIC does not answer itself"};
+    if (Clock::now() - start > kLoopbackTimeout) return {Blame::kSystem, "the NIC does not answer itself"};
     sched_yield();
   }
 }
@@ -32,7 +32,7 @@ Status portIsDown() { return {Blame::kSystem, "its port is down"}; }
 Result<std::unique_ptr<Loopback>> Loopback::open(const Port& port, const ConnectorFactory& connectors) {
   const Device& device = *port.device;
   auto loopback = std::make_unique<Loopback>(port, connectors);
-  auto bounce = device.pin(kMostEagerBytes);
+  auto bounce = device.pin(kMaxEagerBytes);
   BRAID_TRY(bounce.status());
   loopback->bounce_ = std::move(*bounce);
   BRAID_TRY(loopback->connect().within("connecting " + device.name() + " to itself for GPU memory"));
@@ -67,7 +67,7 @@ void Loopback::disconnect() {
 }
 
 Status Loopback::write(const Window& target, const std::byte* from, uint32_t size) {
-  if (size > kMostEagerBytes) return malformed("an eager message too large for RDMA");
+  if (size > kMaxEagerBytes) return malformed("an eager message too large for RDMA");
   const std::lock_guard lock(mutex_);
   std::memcpy(bounce_->pages.data(), from, size);
   ibv_sge source = bounce_->piece(0, size);

@@ -9,7 +9,7 @@
 namespace braid::verbs {
 namespace {
 
-constexpr size_t kMostPorts = 32;  // as in stock NCCL
+constexpr size_t kMaxPorts = 32;  // as in stock NCCL
 constexpr const char* kNotListed = "it is left out by NCCL_IB_HCA";
 
 // Indexed by the bit that is set in the port's attribute.
@@ -77,8 +77,8 @@ class Finder {
       Port port{*device, static_cast<uint8_t>(number)};
       if (!settings_.ibDevices.admits(name, number)) {
         tell({port.name(), kNotListed});
-      } else if (rails_.size() >= kMostPorts) {
-        tell({port.name(), format("at most %zu ports are used", kMostPorts)});
+      } else if (rails_.size() >= kMaxPorts) {
+        tell({port.name(), format("at most %zu ports are used", kMaxPorts)});
       } else {
         visitPort(std::move(port));
       }

@@ -8,7 +8,7 @@ namespace braid::verbs {
 namespace {
 
 // Room comes back only with a completion, so one is asked for at least this often.
-constexpr uint32_t kMostUnsignalled = kCells / 4;
+constexpr uint32_t kMaxUnsignalled = kCells / 4;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ SendQueue::SendQueue(ibv_qp* qp, uint32_t inlineBytes, std::unique_ptr<PinnedBuf
 
 // One request is kept back for a read, and one credit for returning credits, or both ends could run dry.
 bool SendQueue::hasRoom(uint32_t requests, uint32_t cells, uint32_t credits) const {
-  return length_ + requests < kMostChained && added_.requests - done_.requests + requests < kSendDepth &&
+  return length_ + requests < kMaxChained && added_.requests - done_.requests + requests < kSendDepth &&
          added_.cells - done_.cells + cells <= kCells && credits < credits_;
 }
 
@@ -102,7 +102,7 @@ int SendQueue::post(uint64_t frames, bool signal) {
     }
   }
   unsignalled_ += length;
-  signal |= unsignalled_ >= kMostUnsignalled;
+  signal |= unsignalled_ >= kMaxUnsignalled;
   if (signal) {
     chain_[length - 1].send_flags |= IBV_SEND_SIGNALED;
     chain_[length - 1].wr_id = kSignalled;

@@ -44,7 +44,7 @@ class SendQueue {
   uint64_t bytesAwaited() const { return added_.bytes - done_.bytes; }
 
  private:
-  static constexpr uint32_t kMostChained = 32;
+  static constexpr uint32_t kMaxChained = 32;
 
   // Running totals at the end of a chain.
   struct Mark {
@@ -72,8 +72,8 @@ class SendQueue {
 
   uint32_t length_ = 0;
   ibv_sge* openCell_ = nullptr;
-  std::array<ibv_send_wr, kMostChained> chain_;
-  std::array<std::array<ibv_sge, 2>, kMostChained> pieces_;
+  std::array<ibv_send_wr, kMaxChained> chain_;
+  std::array<std::array<ibv_sge, 2>, kMaxChained> pieces_;
 };
 
 }  // namespace braid::verbs

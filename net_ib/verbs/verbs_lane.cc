@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "net_ib/verbs/region.h"
-#include "plugin/base/util/bytes.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/bytes.h"
 #include "plugin/transport/linger.h"
 
 namespace braid::verbs {
@@ -36,9 +36,9 @@ Result<std::unique_ptr<VerbsLane>> VerbsLane::open(const Port& port, const Conne
 
 VerbsLane::~VerbsLane() {
   if (!socket_ || broken_) return;
-  linger([this](Duration patience) {
+  linger([this](Duration maxWait) {
     for (const Time start = Clock::now(); queue_->awaitsCompletion() && drain(nullptr).ok(); sched_yield()) {
-      if (Clock::now() - start >= patience) return false;
+      if (Clock::now() - start >= maxWait) return false;
     }
     return true;
   });
@@ -114,7 +114,7 @@ bool VerbsLane::addChunk(const Frame& frame) {
   const Target& target = frame.target;
   while (firstChunkPosted_ < frame.size) {
     const uint32_t size =
-        std::min(frame.size - firstChunkPosted_, style_.staged ? stagedBytes : Immediate::kMostBytes);
+        std::min(frame.size - firstChunkPosted_, style_.staged ? stagedBytes : Immediate::kMaxBytes);
     const uint32_t offset = target.offset + firstChunkPosted_;
     const ibv_sge source =
         static_cast<const VerbsRegion*>(frame.region)->piece(frame.data + firstChunkPosted_, size);
@@ -165,15 +165,14 @@ Status VerbsLane::poll(LaneSink& sink) {
 
 // The peer's NIC answers a read without its process.
 Duration VerbsLane::silence(Time now) {
-  if (std::exchange(soundedAt_, queue_->completedRequests()) != queue_->completedRequests())
-    quietSince_ = now;
-  const bool awaited = std::exchange(awaitedAtSounding_, queue_->awaitsCompletion());
+  if (std::exchange(probedAt_, queue_->completedRequests()) != queue_->completedRequests()) quietSince_ = now;
+  const bool awaited = std::exchange(awaitedAtProbe_, queue_->awaitsCompletion());
   if (queue_->awaitsCompletion() && !awaited) quietSince_ = now;
   if (queue_->awaitsCompletion())
     return now - quietSince_ - std::chrono::milliseconds(queue_->bytesAwaited() / kSlowestBytesPerMs);
   if (reader_.peersScratch && now - quietSince_ >= kTimeBetweenReads) {
     quietSince_ = now;
-    awaitedAtSounding_ = true;
+    awaitedAtProbe_ = true;
     queue_->addRead(port_.device->scratch(), *reader_.peersScratch);
     if (!postChain(true).ok()) return Duration::max();
   }

@@ -40,7 +40,7 @@ class VerbsLane final : public Lane {
   Status poll(LaneSink& sink) override;
   Duration silence(Time now) override;
   void abandon() override { broken_ = true; }
-  void relax() override { soundedAt_.reset(); }
+  void relax() override { probedAt_.reset(); }
 
  private:
   static constexpr uint64_t kFirstReceiveId = 1 << 8;
@@ -63,8 +63,8 @@ class VerbsLane final : public Lane {
   Fd socket_;
   Time nextPeerCheck_{};
   Status peerGone_;
-  std::optional<uint32_t> soundedAt_;  // the count of completed requests when silence was last timed
-  bool awaitedAtSounding_ = false;
+  std::optional<uint32_t> probedAt_;  // the count of completed requests when silence was last timed
+  bool awaitedAtProbe_ = false;
   Time quietSince_{};
 
   // The queue pair goes first, before what it uses.

@@ -58,7 +58,7 @@ class VerbsSetup final : public LaneSetup {
     auto returned = lane_->probeReturned();
     if (!returned.ok()) return noPath(returned.status().message());
     // A wrong GID loses packets in silence, and some devices retry for ever.
-    if (!*returned && Clock::now() - *connectedAt_ > lane_->connector().patience())
+    if (!*returned && Clock::now() - *connectedAt_ > lane_->connector().maxWait())
       return noPath("a test message got no answer");
     return returned;
   }
@@ -133,7 +133,7 @@ Capabilities capabilitiesOf(const Device& device, const RailPlan& plan, const Se
   // Only bulk lanes have cells large enough for staging at speed.
   return {.bulkLanes = static_cast<uint32_t>(queuePairs > 1 || plan.tearsLines ? queuePairs : 0),
           .splitsMessages = settings.splitOnQueuePairs.value_or(plan.splitsMessages) != 0,
-          .mostEagerBytes = kMostEagerBytes,
+          .maxEagerBytes = kMaxEagerBytes,
           .gpuMemory = device.hasPeerMemory() && plan.driverHasPeerMemory && !plan.tearsLines,
           .dmaBuf = device.hasDmaBuf() && !plan.tearsLines};
 }

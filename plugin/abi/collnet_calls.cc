@@ -89,17 +89,17 @@ nccl::Result listen(void* context, int device, void* handle, void** listenComm) 
 nccl::Result connect(void** handles, int members, int rank, void* listenComm, void** collComm) {
   *collComm = nullptr;
   const nccl::Result result = guarded([&] {
-    if (members > collnet::kMostMembers || rank < 0 || rank >= members) {
+    if (members > collnet::kMaxMembers || rank < 0 || rank >= members) {
       return logged({Blame::kUsage, format("CollNet cannot make node %d of %d; the limit is %d nodes", rank,
-                                           members, collnet::kMostMembers)});
+                                           members, collnet::kMaxMembers)});
     }
-    collnet::Invitation invitation{std::vector<collnet::Address>(members), rank, deviceOf(listenComm),
-                                   ticketOf(listenComm)};
+    collnet::JoinRequest request{std::vector<collnet::Address>(members), rank, deviceOf(listenComm),
+                                 ticketOf(listenComm)};
     for (int member = 0; member < members; ++member)
-      std::memcpy(invitation.addresses[member].data(), handles[member], nccl::kHandleBytes);
+      std::memcpy(request.addresses[member].data(), handles[member], nccl::kHandleBytes);
     // A job whose first collective runs here has no other connections for its tuners' quorum to follow.
-    if (members > 1) network().introduce(invitation.listener, handles[(rank + 1) % members]);
-    auto membership = collnet::join(network(), invitation);
+    if (members > 1) network().introduce(request.listener, handles[(rank + 1) % members]);
+    auto membership = collnet::join(network(), request);
     if (membership.ok()) *collComm = new Group(std::move(*membership));
     return logged(membership.status().within(format("CollNet cannot start on node %d of %d", rank, members)));
   });

@@ -12,15 +12,15 @@
 namespace braid::abi {
 namespace {
 
-constexpr int kMostComms = 65536;
+constexpr int kMaxComms = 65536;
 constexpr size_t kReportedMessageLimit = size_t{1} << 30;
 
 struct ProcessNetwork : Network {
   // Its own RDMA back ends came with 2.29.7, which shares a table with 2.28.
   ProcessNetwork() : Network(kTransports, netInUse().hasCommIds), quorums(termsOn(devices())) {
     netInUse().quorums = &quorums;
-    setTuning(agreement(),
-              [this](Fd& socket, const Greeting& greeting) { return quorums.answer(socket, greeting); });
+    setTuning(tunerDigest(),
+              [this](Fd& socket, const Hello& hello) { return quorums.answer(socket, hello); });
   }
 
   static quorum::Terms termsOn(const Devices& devices) {
@@ -110,8 +110,8 @@ nccl::Result properties(int device, nccl::PropertiesV12* out) {
             .speed = found->nics * reportedSpeedMbps(found->speedMbps / found->nics),
             .port = found->port,
             .latency = 0,  // NCCL does not reconcile it between ranks
-            .maxComms = kMostComms,
-            .maxRecvs = kMostBuffersInReceive,
+            .maxComms = kMaxComms,
+            .maxRecvs = kMaxBuffersInReceive,
             .netDeviceType = nccl::kNetDeviceHost,
             .netDeviceVersion = 0,
             .vProps = {1, {device}},
@@ -214,7 +214,7 @@ nccl::Result irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, v
     auto& connection = static_cast<RecvConnection&>(*asConnection(recvComm));
     BRAID_TRY(checkOwn(connection));
     if constexpr (std::is_same_v<Size, int>) BRAID_TRY(checkTunerWasLoaded());
-    std::array<RecvBuffer, kMostBuffersInReceive> buffers;
+    std::array<RecvBuffer, kMaxBuffersInReceive> buffers;
     if (n < 1 || n > static_cast<int>(buffers.size())) {
       return logged({Blame::kUsage, format("a receive of %d buffers; the limit is %zu", n, buffers.size())});
     }

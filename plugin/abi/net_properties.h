@@ -5,10 +5,10 @@
 
 namespace braid::nccl {
 
-template <int kMostMembers>
+template <int kMaxMembers>
 struct VirtualDevice {
   int ndevs;
-  int devs[kMostMembers];
+  int devs[kMaxMembers];
 };
 
 struct PropertiesV6 {

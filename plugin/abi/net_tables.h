@@ -65,9 +65,9 @@ struct OffloadSlots {
   Result (*getDeviceMr)(void* comm, void* mhandle, void** deviceMhandle);
   Result (*irecvConsumed)(void* recvComm, int n, void* request);
 };
-template <int kMostMembers>
+template <int kMaxMembers>
 struct FusionSlots {
-  Result (*makeVDevice)(int* device, VirtualDevice<kMostMembers>*);
+  Result (*makeVDevice)(int* device, VirtualDevice<kMaxMembers>*);
 };
 struct ContextSlots {
   Result (*finalize)(void* context);

@@ -70,7 +70,7 @@ std::optional<quorum::Voter> voterFor(const tuner::Steering& steering, int nodes
 
 constexpr size_t kPairs = size_t{tuner::kAlgorithms} * tuner::kProtocols;
 static_assert(tuner::kCollectives * kPairs * 2 <=
-              std::tuple_size_v<decltype(recorder::tallies.tunerChoices)>);
+              std::tuple_size_v<decltype(recorder::processCounters.tunerChoices)>);
 
 std::string labelsOfChoice(size_t number) {
   const tuner::Choice choice = tuner::choiceAt(static_cast<int>(number / 2 % kPairs));
@@ -80,9 +80,9 @@ std::string labelsOfChoice(size_t number) {
 }
 
 void tally(tuner::Collective collective, const tuner::Choice& choice, bool ours) {
-  recorder::tallies.labelsOfChoice.store(labelsOfChoice, std::memory_order_relaxed);
+  recorder::processCounters.labelsOfChoice.store(labelsOfChoice, std::memory_order_relaxed);
   const size_t number = (static_cast<size_t>(collective) * kPairs + entryOf(choice)) * 2 + (ours ? 1 : 0);
-  recorder::tallies.tunerChoices[number].fetch_add(1, std::memory_order_relaxed);
+  recorder::processCounters.tunerChoices[number].fetch_add(1, std::memory_order_relaxed);
 }
 
 }  // namespace

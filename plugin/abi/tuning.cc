@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/os/process.h"
+#include "plugin/base/util/log.h"
 
 namespace braid::abi {
 
@@ -23,7 +23,7 @@ Tuning::Tuning() {
 
 const Tuning& tuning() { return perProcess<Tuning>(); }
 
-Agreement agreement() {
+TunerDigest tunerDigest() {
   const tuner::Steering& steering = tuning().steering;
   return {steering.settingsDigest(!netInUse().hasCommIds), steering.summary()};
 }

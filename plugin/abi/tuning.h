@@ -27,7 +27,7 @@ struct Tuning {
 const Tuning& tuning();
 
 // For the handshake.
-Agreement agreement();
+TunerDigest tunerDigest();
 
 // What NCCL is told of one NIC. It reconciles bandwidths between ranks.
 int reportedSpeedMbps(int ownMbps);

@@ -1,8 +1,9 @@
 base = static_library(
   'base',
-  'net/address.cc', 'os/cores.cc', 'os/epoll.cc', 'os/fd.cc', 'net/interface_choice.cc', 'net/interfaces.cc', 'util/log.cc',
-  'config/name_filter.cc', 'net/netlink.cc', 'util/ordered_copy.cc', 'os/pages.cc', 'os/process.cc', 'config/settings.cc', 'util/status.cc',
-  'net/tcp.cc', 'util/text.cc',
+  'config/name_filter.cc', 'config/settings.cc',
+  'net/address.cc', 'net/interface_choice.cc', 'net/interfaces.cc', 'net/netlink.cc', 'net/tcp.cc',
+  'os/cores.cc', 'os/epoll.cc', 'os/fd.cc', 'os/pages.cc', 'os/process.cc',
+  'util/log.cc', 'util/ordered_copy.cc', 'util/status.cc', 'util/text.cc',
   dependencies: threads,
   kwargs: plugin_part,
 )

@@ -8,8 +8,8 @@ namespace braid::collnet {
 namespace {
 
 // One receive is the note's.
-static_assert(Channel::kMostReceives + 1 == kMostSlots / kMostBuffersInReceive);
-static_assert(Channel::kMostBufferedBytes >=
+static_assert(Channel::kMaxReceives + 1 == kMaxSlots / kMaxBuffersInReceive);
+static_assert(Channel::kMaxBufferedBytes >=
               2 * size_t{wire::kFarLimits.creditBytes + wire::chargeFor(wire::kFarLimits.messageBytes)});
 
 constexpr int kNoteTag = -1;
@@ -143,7 +143,7 @@ void Channel::abandon(const Channels& channels, const Status& cause) {
     // Whoever sent the cause has closed already.
     if (Request* note = channel->peersCause_.ok() ? channel->sendNote(cause) : nullptr) notes.push_back(note);
   }
-  pollLastWords([&] {
+  flushFinalMessage([&] {
     std::erase_if(notes, [](Request* note) {
       auto done = note->owner->test(*note, nullptr);
       return !done.ok() || *done;

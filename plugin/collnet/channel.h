@@ -59,9 +59,9 @@ using Channels = std::vector<std::unique_ptr<Channel>>;
 // A connection in each direction with one peer. Failures name the peer, or give the cause that it sent.
 class Channel {
  public:
-  static constexpr uint32_t kMostReceives = 31;
+  static constexpr uint32_t kMaxReceives = 31;
   // What core may hold for the two connections: copies of sends, and messages that came early.
-  static constexpr size_t kMostBufferedBytes = 9 << 20;
+  static constexpr size_t kMaxBufferedBytes = 9 << 20;
 
   Channel(const Site& site, std::string peer) : site_(site), peer_(std::move(peer)) {}
   Channel(const Channel&) = delete;

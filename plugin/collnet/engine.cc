@@ -18,11 +18,11 @@ Engine::Engine(const Schedule& schedule, Channels channels)
     : schedule_(schedule), memory_(memoryFor(schedule)), channels_(std::move(channels)) {
   const std::vector<Wiring> stages = schedule.wiring();
   // One receive of each stage is its bundle's.
-  const auto mostPosted = static_cast<uint32_t>(Channel::kMostReceives / stages.size() - 1);
+  const auto maxPosted = static_cast<uint32_t>(Channel::kMaxReceives / stages.size() - 1);
   std::byte* nextBundle = memory_.data() + schedule.scratchBytes();
   const auto place = [&](size_t channel, size_t stage) {
     const Piece bundle{std::exchange(nextBundle, nextBundle + kBundleBytes), kBundleBytes, &registration_};
-    return Stream::Place{channels_[channel].get(), channel, stage, mostPosted, bundle};
+    return Stream::Place{channels_[channel].get(), channel, stage, maxPosted, bundle};
   };
   outboxes_.resize(stages.size());
   inboxes_.resize(stages.size());
@@ -51,7 +51,7 @@ Result<Registration> Engine::registerMemory(std::span<std::byte> memory) {
 
 // Scratch space is a ring, because slices retire in order. The front is preferred, which stays in the cache.
 bool Engine::start(const Slice& slice, const Buffers& buffers, uint32_t* openSlices) {
-  if (outOfScratch_ || started_ - retired_ == kMostFlights) return false;
+  if (outOfScratch_ || started_ - retired_ == kMaxFlights) return false;
   const size_t oldest = idle() ? 0 : flight(retired_).scratch.begin;
   const Range newest = idle() ? Range{} : flight(started_ - 1).scratch;
   Flight& next = flight(started_);
@@ -126,7 +126,7 @@ Status Engine::flush() {
 // No slice passes an earlier one, because each stream carries them in order.
 bool Engine::endStages() {
   const uint64_t before = steps_;
-  size_t limit = kMostStages;
+  size_t limit = kMaxStages;
   for (uint64_t number = retired_; number < started_ && limit > 0; ++number) {
     Flight& current = flight(number);
     while (current.stage < std::min(limit, current.plan.stageCount) && current.missing[current.stage] == 0) {

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "plugin/base/util/clock.h"
 #include "plugin/base/os/pages.h"
+#include "plugin/base/util/clock.h"
 #include "plugin/collnet/stream.h"
 
 namespace braid::collnet {
@@ -31,7 +31,7 @@ class Engine {
 
   bool idle() const { return started_ == retired_; }
   // Whether a slice still waits for its first stage.
-  bool collecting() const { return !idle() && flights_[(started_ - 1) % kMostFlights].stage == 0; }
+  bool collecting() const { return !idle() && flights_[(started_ - 1) % kMaxFlights].stage == 0; }
   // Grows whenever a slice starts or ends a stage.
   uint64_t steps() const { return steps_; }
 
@@ -41,7 +41,7 @@ class Engine {
   void leave();
 
  private:
-  Flight& flight(uint64_t number) { return flights_[number % kMostFlights]; }
+  Flight& flight(uint64_t number) { return flights_[number % kMaxFlights]; }
   bool planWithin(Range room, Flight& next, const Buffers& buffers);
   void launch(Flight& next, uint32_t* openSlices);
   void queueSends(Flight& sender);
@@ -55,7 +55,7 @@ class Engine {
   Channels channels_;                         // closed before the memory goes
   std::vector<std::deque<Outbox>> outboxes_;  // by stage
   std::vector<std::deque<Inbox>> inboxes_;
-  std::array<Flight, kMostFlights> flights_;
+  std::array<Flight, kMaxFlights> flights_;
   uint64_t started_ = 0;
   uint64_t retired_ = 0;
   uint64_t steps_ = 0;

@@ -14,7 +14,7 @@ Group::~Group() {
   Engine& engine = *own_.engine;
   if (!failure_.ok() || !own_.usesReducers || !engine.idle()) return;
   engine.leave();
-  pollLastWords([&] { return !engine.advance().ok() || engine.idle(); });
+  flushFinalMessage([&] { return !engine.advance().ok() || engine.idle(); });
 }
 
 Result<Registration> Group::registerMemory(std::span<std::byte> memory) {

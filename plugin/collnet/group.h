@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "plugin/base/os/fd.h"
-#include "plugin/base/util/pool.h"
 #include "plugin/base/os/process.h"
+#include "plugin/base/util/pool.h"
 #include "plugin/collnet/engine.h"
 
 namespace braid::collnet {
@@ -57,7 +57,7 @@ class Group {
   Status refuse(const Status& cause);
 
  private:
-  static constexpr uint32_t kMostCalls = 256;
+  static constexpr uint32_t kMaxCalls = 256;
 
   void startSlices();
   void fail(const Status& cause);
@@ -66,8 +66,8 @@ class Group {
   Membership own_;
   const ProcessMark mark_;
   std::mutex mutex_;
-  Pool<Call, kMostCalls> calls_;
-  Ring<Call*, kMostCalls> waiting_;
+  Pool<Call, kMaxCalls> calls_;
+  Ring<Call*, kMaxCalls> waiting_;
   Status failure_;
   bool failureReported_ = false;
   uint64_t operations_ = 0;

@@ -18,8 +18,11 @@ endforeach
 
 collnet = static_library(
   'collnet',
-  'bootstrap/admission.cc', 'bootstrap/admission_client.cc', 'channel.cc', 'bootstrap/bootstrap_tree.cc', 'engine.cc', 'group.cc', 'bootstrap/join.cc', 'schedule/operation.cc',
-  'schedule/peer_schedule.cc', 'schedule/plan.cc', 'kernels/reduction.cc', 'schedule/server_schedules.cc', 'bootstrap/sha256.cc', 'stream.cc',
+  'channel.cc', 'engine.cc', 'group.cc', 'stream.cc',
+  'bootstrap/admission.cc', 'bootstrap/admission_client.cc', 'bootstrap/bootstrap_tree.cc',
+  'bootstrap/join.cc', 'bootstrap/sha256.cc',
+  'kernels/reduction.cc',
+  'schedule/operation.cc', 'schedule/peer_schedule.cc', 'schedule/plan.cc', 'schedule/server_schedules.cc',
   link_with: [core, reduction_loops],
   kwargs: plugin_part,
 )

@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* kSameCalls = "every rank must make the same NCCL calls with the same sizes and types";
 
-size_t bundledBytes(size_t pieceBytes) { return pieceBytes <= kMostBundledPieceBytes ? pieceBytes : 0; }
+size_t bundledBytes(size_t pieceBytes) { return pieceBytes <= kMaxBundledPieceBytes ? pieceBytes : 0; }
 
 }  // namespace
 
@@ -20,7 +20,7 @@ Status disagreement(const std::string& peer, const Operation& theirs, const Oper
 
 uint32_t Stream::enqueue(Flight& flight, const Piece& piece) {
   records_.push({&flight, piece});
-  if (piece.size <= kMostBundledPieceBytes) return 1;
+  if (piece.size <= kMaxBundledPieceBytes) return 1;
   large_.push({&flight, piece});
   return 2;
 }
@@ -65,7 +65,7 @@ Result<bool> Outbox::post() {
     bundleRequest_ = *request;
     posted = bundleRequest_ != nullptr;
   }
-  for (; postedLarge_ < std::min(large_.size(), place_.mostPosted); ++postedLarge_) {
+  for (; postedLarge_ < std::min(large_.size(), place_.maxPosted); ++postedLarge_) {
     Transfer& transfer = large_[postedLarge_];
     auto request = place_.channel->send({transfer.piece.data, transfer.piece.size}, pieceTag(),
                                         regionsOf(transfer.piece));
@@ -156,7 +156,7 @@ Status Inbox::takeRecord() {
 }
 
 Status Inbox::postLarge() {
-  for (; postedLarge_ < std::min(large_.size(), place_.mostPosted); ++postedLarge_) {
+  for (; postedLarge_ < std::min(large_.size(), place_.maxPosted); ++postedLarge_) {
     Transfer& transfer = large_[postedLarge_];
     auto request = place_.channel->receive({transfer.piece.data, transfer.piece.size}, pieceTag(),
                                            regionsOf(transfer.piece));

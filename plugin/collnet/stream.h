@@ -11,9 +11,9 @@
 
 namespace braid::collnet {
 
-inline constexpr uint32_t kMostFlights = 64;
+inline constexpr uint32_t kMaxFlights = 64;
 inline constexpr size_t kBundleBytes = 64 << 10;
-inline constexpr size_t kMostBundledPieceBytes = 16 << 10;
+inline constexpr size_t kMaxBundledPieceBytes = 16 << 10;
 
 struct Record {
   Operation operation;
@@ -32,7 +32,7 @@ struct Flight {
   Slice slice;
   Plan plan;
   size_t stage = 0;
-  std::array<uint32_t, kMostStages> missing{};  // records and large pieces still to come
+  std::array<uint32_t, kMaxStages> missing{};  // records and large pieces still to come
   uint32_t unsent = 0;
   Range scratch;
   uint32_t* openSlices = nullptr;  // of its operation
@@ -44,7 +44,7 @@ class Stream {
     Channel* channel;
     size_t channelIndex;
     size_t stage;
-    uint32_t mostPosted;  // large pieces; no stage may take all of a connection's requests
+    uint32_t maxPosted;  // large pieces; no stage may take all of a connection's requests
     Piece bundle;
   };
 
@@ -64,8 +64,8 @@ class Stream {
   int pieceTag() const { return bundleTag() + 1; }
 
   Place place_;
-  Ring<Transfer, kMostFlights> records_;
-  Ring<Transfer, kMostFlights> large_;
+  Ring<Transfer, kMaxFlights> records_;
+  Ring<Transfer, kMaxFlights> large_;
   uint32_t postedLarge_ = 0;
   Request* bundleRequest_ = nullptr;
   size_t bundleSize_ = 0;

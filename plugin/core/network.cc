@@ -2,15 +2,15 @@
 
 #include <cstring>
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/os/random.h"
+#include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 
 namespace braid {
 namespace {
 
 constexpr Duration kTick = std::chrono::milliseconds(50);
-constexpr Duration kPatienceWithAListener = std::chrono::seconds(60);
+constexpr Duration kUnpolledListenerTimeout = std::chrono::seconds(60);
 
 Ticket newTicket() {
   static std::atomic<Ticket> last{0};
@@ -19,8 +19,8 @@ Ticket newTicket() {
 
 }  // namespace
 
-void Network::setTuning(Agreement agreement, Acceptor::QuorumHandler handler) {
-  agreement_ = std::move(agreement);
+void Network::setTuning(TunerDigest tunerDigest, Acceptor::QuorumHandler handler) {
+  tunerDigest_ = std::move(tunerDigest);
   acceptor_.setQuorumHandler(std::move(handler));
 }
 
@@ -38,7 +38,7 @@ void Network::introduce(Ticket listener, const void* handle) {
   auto device = devices_.device(own.device);
   auto theirs = Handle::read(handle);
   if (!device.ok() || !theirs.ok()) return;  // the connect reports it
-  const auto routes = planRoutes(devices_.host(), device->rail().info().interface, theirs->doors);
+  const auto routes = planRoutes(devices_.host(), device->rail().info().interface, theirs->listenAddresses);
   if (!routes.empty()) notePeer(own.context, routes[0]);
 }
 
@@ -135,12 +135,12 @@ void Network::record(Connection& connection, const Token& caller, int device) {
 }
 
 void Network::releaseIfEnded(Connection& connection) {
-  auto farewell = connection.farewell();
-  if (!farewell) return;
+  auto closeRecord = connection.closeRecord();
+  if (!closeRecord) return;
   std::unique_lock lock(mutex_);
   const auto released = connections_.extract(&connection);
   lock.unlock();
-  if (released) acceptor_.forget(released.mapped().key, std::move(*farewell));
+  if (released) acceptor_.forget(released.mapped().key, std::move(*closeRecord));
 }
 
 bool Network::reclaim(Ticket context) {
@@ -169,10 +169,9 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
   // With no fabric in common the call is still made, so that the receiver refuses it and both ends fail.
   const bool fallsBack =
       handle.fabric != device.rail().info().fabric && handle.takesFallback != 0 && device.hasFallback();
-  const Device own =
-      fallsBack
-          ? device.fallenBack(handle.doors[0].address.text() + ", which chose " + printable(handle.fabric))
-          : device.ledBy(handle.lead);
+  const Device own = fallsBack ? device.fallenBack(handle.listenAddresses[0].address.text() +
+                                                   ", which chose " + printable(handle.fabric))
+                               : device.ledBy(handle.lead);
   if (const auto found = contexts_.find(context); trafficClass < 0 && found != contexts_.end()) {
     trafficClass = found->second.trafficClass;
   }
@@ -181,12 +180,12 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
   auto ownRails = acceptor_.openFor(own);
   BRAID_TRY(ownRails.status());
   const Host& host = devices_.host();
-  std::vector<Route> routes = planRoutes(host, own.rail().info().interface, handle.doors);
+  std::vector<Route> routes = planRoutes(host, own.rail().info().interface, handle.listenAddresses);
   if (routes.empty()) return Status(Blame::kUsage, "the peer's handle is damaged");
   handle.attempt = newTicket();
   auto attempt = std::make_shared<ConnectAttempt>(
       host,
-      DialPlan{host.settings, agreement_, own, std::move(*ownRails), handle.token, *caller, trafficClass},
+      DialPlan{host.settings, tunerDigest_, own, std::move(*ownRails), handle.token, *caller, trafficClass},
       std::move(routes), fallsBack ? own.can().bulkLanes : handle.bulkLanes);
   attempts_.emplace(handle.attempt, Attempt{context, attempt});
   return attempt;
@@ -204,12 +203,12 @@ Status Network::startBackground() {
 // NCCL calls accept only after it has exchanged handles with the peer, so the peer has not come.
 void Network::warnOfUnpolledListener() {
   const Duration timeout = devices_.host().settings.peerTimeout;
-  const Duration patience =
-      timeout > Duration::zero() ? std::min(timeout, kPatienceWithAListener) : kPatienceWithAListener;
-  const Time longAgo = Clock::now() - patience;
-  if (warnedOfListener_ || agreement_.digest == 0 || std::ranges::none_of(listeners_, [&](const auto& entry) {
-        return entry.second.unpolledSince < longAgo;
-      })) {
+  const Duration maxWait =
+      timeout > Duration::zero() ? std::min(timeout, kUnpolledListenerTimeout) : kUnpolledListenerTimeout;
+  const Time longAgo = Clock::now() - maxWait;
+  if (warnedOfListener_ || tunerDigest_.digest == 0 ||
+      std::ranges::none_of(listeners_,
+                           [&](const auto& entry) { return entry.second.unpolledSince < longAgo; })) {
     return;
   }
   warnedOfListener_ = true;
@@ -230,10 +229,10 @@ void Network::runBackground() {
     for (const auto& [key, entry] : connections_) connections.push_back(entry);
     warnOfUnpolledListener();
   }
-  for (const auto& attempt : attempts) attempt->tend();
+  for (const auto& attempt : attempts) attempt->onTick();
   if (!connections.empty()) devices_.watchLinks();
   for (const Open& open : connections) {
-    open.connection->tend();
+    open.connection->onTick();
     if (open.closed) releaseIfEnded(*open.connection);
   }
   nextTick_ = Clock::now() + kTick;

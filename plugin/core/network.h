@@ -18,12 +18,12 @@ using Ticket = uint64_t;
 class Network {
  public:
   explicit Network(std::span<const Transport> transports, bool ncclRunsOwnRdma = false)
-      : devices_(transports, ncclRunsOwnRdma), acceptor_(devices_.host(), agreement_) {}
+      : devices_(transports, ncclRunsOwnRdma), acceptor_(devices_.host(), tunerDigest_) {}
 
   Devices& devices() { return devices_; }
 
   // For a process that is a rank, before any other call.
-  void setTuning(Agreement agreement, Acceptor::QuorumHandler handler);
+  void setTuning(TunerDigest tunerDigest, Acceptor::QuorumHandler handler);
 
   // Hears of a way to each peer that a context connects to.
   using PeerObserver = std::function<void(const Route& route)>;
@@ -61,7 +61,7 @@ class Network {
   struct Open {
     std::shared_ptr<Connection> connection;
     ConnectionKey key;
-    bool closed = false;  // it is tended until it has ended
+    bool closed = false;  // it gets ticks until it has ended
   };
 
   Result<std::shared_ptr<ConnectAttempt>> attemptFor(Ticket context, const Device& device, int trafficClass,
@@ -73,7 +73,7 @@ class Network {
   void runBackground();
   void warnOfUnpolledListener();
 
-  Agreement agreement_;
+  TunerDigest tunerDigest_;
   Devices devices_;
   Acceptor acceptor_;
   recorder::Recorder recorder_{devices_.host().settings};

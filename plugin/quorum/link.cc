@@ -41,17 +41,16 @@ void Link::write(const Ballot& ballot) {
   if (socket_ && !over_) handle(send(ballot));
 }
 
-const Greeting* Link::refusal() const {
-  const GreetingReader& answer = progress_.answer;
-  return answer.isWhole() && answer.greeting().verdict == Greeting::Verdict::kFailed ? &answer.greeting()
-                                                                                     : nullptr;
+const Hello* Link::refusal() const {
+  const HelloReader& answer = progress_.answer;
+  return answer.isWhole() && answer.hello().verdict == Hello::Verdict::kFailed ? &answer.hello() : nullptr;
 }
 
 Status Link::receive(Ballot& ballot) {
-  if (greeting_ != nullptr) {
+  if (hello_ != nullptr) {
     auto whole = progress_.answer.read(socket_);
     if (!whole.ok() || !*whole) return whole.status();
-    over_ = progress_.answer.greeting().verdict != Greeting::Verdict::kWelcome;
+    over_ = progress_.answer.hello().verdict != Hello::Verdict::kAccepted;
   }
   std::vector<std::byte>& received = progress_.received;
   while (!over_ && !progress_.heardOutcome) {
@@ -71,8 +70,8 @@ Status Link::receive(Ballot& ballot) {
 }
 
 Status Link::send(const Ballot& ballot) {
-  if (greeting_ != nullptr) {
-    BRAID_TRY(sendFrom(socket_, std::as_bytes(std::span(greeting_, 1)), progress_.greetingSent));
+  if (hello_ != nullptr) {
+    BRAID_TRY(sendFrom(socket_, std::as_bytes(std::span(hello_, 1)), progress_.helloSent));
     if (!progress_.answer.isWhole()) return {};
   }
   const auto facts = std::as_bytes(ballot.facts());

@@ -15,8 +15,8 @@ class Link {
   using Dial = std::function<Result<Fd>()>;
 
   explicit Link(Fd accepted) : socket_(std::move(accepted)) {}
-  // It dials again after a failure. With a greeting, it expects one in answer.
-  Link(Dial dial, const Greeting* greeting) : dial_(std::move(dial)), greeting_(greeting) {}
+  // It dials again after a failure. With a hello, it expects one in answer.
+  Link(Dial dial, const Hello* hello) : dial_(std::move(dial)), hello_(hello) {}
 
   // Dials if that is due, and has `epoll` report the socket.
   void open(Epoll& epoll, Time now);
@@ -25,7 +25,7 @@ class Link {
 
   bool isOver() const { return over_; }
   // The peer's answer, if its tuner differs.
-  const Greeting* refusal() const;
+  const Hello* refusal() const;
 
  private:
   Status receive(Ballot& ballot);
@@ -34,8 +34,8 @@ class Link {
 
   struct Progress {
     bool watched = false;
-    size_t greetingSent = 0;
-    GreetingReader answer;
+    size_t helloSent = 0;
+    HelloReader answer;
     size_t factBytesSent = 0;
     std::vector<std::byte> received;  // less than a fact between calls
     bool heardOutcome = false;
@@ -43,7 +43,7 @@ class Link {
 
   Fd socket_;
   Dial dial_;
-  const Greeting* greeting_ = nullptr;
+  const Hello* hello_ = nullptr;
   Progress progress_;
   Time nextDial_{};
   int failures_ = 0;

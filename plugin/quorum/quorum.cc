@@ -14,10 +14,10 @@ namespace {
 constexpr size_t kMaxPeers = 32;
 constexpr Duration kTimeToSpreadOutcome = std::chrono::seconds(10);
 
-Greeting greetingFor(CommunicatorId id, const Terms& terms) {
-  Greeting greeting{.verdict = Greeting::Verdict::kQuorum, .digest = terms.digest, .epoch = id.use};
-  std::memcpy(greeting.token.data(), &id.nccls, sizeof id.nccls);
-  return greeting;
+Hello helloFor(CommunicatorId id, const Terms& terms) {
+  Hello hello{.verdict = Hello::Verdict::kQuorum, .digest = terms.digest, .epoch = id.use};
+  std::memcpy(hello.token.data(), &id.nccls, sizeof id.nccls);
+  return hello;
 }
 
 // Every user can list these names, and the id admits a caller, so it is hashed.
@@ -30,14 +30,14 @@ std::string localNameOf(CommunicatorId id) {
 
 }  // namespace
 
-CommunicatorId communicatorOf(const Greeting& greeting) {
-  CommunicatorId id{.use = greeting.epoch};
-  std::memcpy(&id.nccls, greeting.token.data(), sizeof id.nccls);
+CommunicatorId communicatorOf(const Hello& hello) {
+  CommunicatorId id{.use = hello.epoch};
+  std::memcpy(&id.nccls, hello.token.data(), sizeof id.nccls);
   return id;
 }
 
 Quorum::Quorum(CommunicatorId id, const Terms& terms, Epoll& epoll)
-    : id_(id), terms_(terms), epoll_(epoll), greeting_(greetingFor(id, terms)) {}
+    : id_(id), terms_(terms), epoll_(epoll), hello_(helloFor(id, terms)) {}
 
 void Quorum::addPeer(const Route& route) {
   const auto isKnown = [&](const Route& known) {
@@ -69,8 +69,7 @@ void Quorum::start(bool sharesNode) {
 
 void Quorum::dial(const Route& route) {
   links_.emplace_back(
-      [this, route] { return tcp::connect(route.source, route.destination, terms_.socketOptions); },
-      &greeting_);
+      [this, route] { return tcp::connect(route.source, route.destination, terms_.socketOptions); }, &hello_);
 }
 
 void Quorum::advance() {
@@ -79,7 +78,7 @@ void Quorum::advance() {
   for (Link& link : links_) {
     link.open(epoll_, now);
     link.read(ballot_);
-    if (const Greeting* refusal = link.refusal()) {
+    if (const Hello* refusal = link.refusal()) {
       ballot_.standDown();
       tellOfDifference(printable(refusal->text) + " has " + printable(refusal->summary));
     }

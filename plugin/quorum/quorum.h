@@ -46,7 +46,7 @@ class Quorum {
   const CommunicatorId id_;
   const Terms& terms_;
   Epoll& epoll_;
-  const Greeting greeting_;
+  const Hello hello_;
   Ballot ballot_;
   std::deque<Route> peers_;
   bool started_ = false;
@@ -55,7 +55,7 @@ class Quorum {
   std::optional<Time> decidedAt_;
 };
 
-// The id in a quorum's greeting.
-CommunicatorId communicatorOf(const Greeting& greeting);
+// The id in a quorum's hello.
+CommunicatorId communicatorOf(const Hello& hello);
 
 }  // namespace braid::quorum

@@ -35,14 +35,14 @@ void Quorums::addPeer(CommunicatorId id, const Route& route) {
   advance(found->second);
 }
 
-bool Quorums::answer(Fd& socket, const Greeting& greeting) {
+bool Quorums::answer(Fd& socket, const Hello& hello) {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(communicatorOf(greeting));
+  const auto found = entries_.find(communicatorOf(hello));
   if (found == entries_.end()) return false;
-  const bool alike = greeting.digest == terms_.digest;
-  Greeting reply{.verdict = alike ? Greeting::Verdict::kWelcome : Greeting::Verdict::kFailed};
+  const bool alike = hello.digest == terms_.digest;
+  Hello reply{.verdict = alike ? Hello::Verdict::kAccepted : Hello::Verdict::kFailed};
   reply.setText(processName());
-  reply.setAgreement({terms_.digest, terms_.summary});
+  reply.setTunerDigest({terms_.digest, terms_.summary});
   // A new socket's buffer always has room for it.
   if (!tcp::sendSome(socket, std::as_bytes(std::span(&reply, 1))).ok()) return true;
   alike ? found->second.quorum.addLink(std::move(socket)) : found->second.quorum.ballot().standDown();

@@ -15,8 +15,8 @@ class Quorums {
   // For each of NCCL's net contexts. They all open before the communicator's first rank joins.
   CommunicatorId open(uint64_t ncclsId);
   void addPeer(CommunicatorId id, const Route& route);
-  // Takes the socket of a quorum's greeting, unless it names no communicator of this process.
-  bool answer(Fd& socket, const Greeting& greeting);
+  // Takes the socket of a quorum's hello, unless it names no communicator of this process.
+  bool answer(Fd& socket, const Hello& hello);
 
   // For each rank's tuner. Empty if no net context has this id.
   std::optional<CommunicatorId> join(uint64_t ncclsId);

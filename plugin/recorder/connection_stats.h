@@ -38,7 +38,7 @@ struct Totals {
   Histogram latency;       // from posting a request to seeing it done, for a sample of them
 };
 
-struct Vitals {
+struct ConnectionStats {
   Totals totals;
   // Large messages, and the time for which some were granted and not yet acknowledged. Old ones fade.
   double transferBytes = 0;

@@ -6,7 +6,7 @@
 namespace braid::recorder {
 namespace {
 
-constexpr size_t kMostConnections = 1024;
+constexpr size_t kMaxConnections = 1024;
 
 std::string objectOf(std::initializer_list<std::pair<const char*, std::string>> members) {
   std::vector<std::string> texts;
@@ -16,17 +16,17 @@ std::string objectOf(std::initializer_list<std::pair<const char*, std::string>> 
 
 std::string timeText(Time time) { return decimal(wallSecondsOf(time)); }
 
-const char* stateOf(const Ledger::Entry& entry) {
-  const Vitals& vitals = entry.page.vitals;
-  if (!vitals.failure.ok()) return "failed";
-  if (vitals.closed) return "closed";
+const char* stateOf(const StatsTable::Entry& entry) {
+  const ConnectionStats& stats = entry.page.stats;
+  if (!stats.failure.ok()) return "failed";
+  if (stats.closed) return "closed";
   if (entry.stalled) return "stalled";
-  return vitals.open > 0 ? "waiting" : "idle";
+  return stats.open > 0 ? "waiting" : "idle";
 }
 
-std::string connectionText(const Ledger::Entry& entry) {
-  const Chart::Identity& identity = entry.chart->identity();
-  const Vitals& vitals = entry.page.vitals;
+std::string connectionText(const StatsTable::Entry& entry) {
+  const StatsSlot::Identity& identity = entry.slot->identity();
+  const ConnectionStats& stats = entry.page.stats;
   std::vector<std::string> events;
   events.reserve(entry.page.events.size());
   for (const Event& event : entry.page.events)
@@ -34,43 +34,43 @@ std::string connectionText(const Ledger::Entry& entry) {
   return objectOf({{"id", quoted(format("%012" PRIx64, identity.id))},
                    {"direction", quoted(identity.sends ? "send" : "receive")},
                    {"peer", quoted(identity.peer)},
-                   {"sender_rank", std::to_string(vitals.tag)},
+                   {"sender_rank", std::to_string(stats.tag)},
                    {"device", quoted(identity.device)},
-                   {"nic", quoted(vitals.nic)},
-                   {"transport", quoted(vitals.transport)},
+                   {"nic", quoted(stats.nic)},
+                   {"transport", quoted(stats.transport)},
                    {"state", quoted(stateOf(entry))},
-                   {"waiting_for", quoted(vitals.open > 0 ? vitals.waitingFor : "")},
-                   {"failure", quoted(vitals.failure.ok() ? "" : vitals.failure.message())},
+                   {"waiting_for", quoted(stats.open > 0 ? stats.waitingFor : "")},
+                   {"failure", quoted(stats.failure.ok() ? "" : stats.failure.message())},
                    {"opened", timeText(entry.page.opened)},
                    {"moved", timeText(entry.page.movedAt)},
-                   {"open_requests", std::to_string(vitals.open)},
-                   {"messages", std::to_string(vitals.totals.messages)},
-                   {"bytes", std::to_string(vitals.totals.bytes)},
-                   {"transfer_bytes", std::to_string(static_cast<uint64_t>(vitals.transferBytes))},
-                   {"transfer_seconds", decimal(vitals.transferSeconds)},
-                   {"retransmits", std::to_string(vitals.totals.retransmits)},
-                   {"reconnects", std::to_string(vitals.totals.reconnects)},
+                   {"open_requests", std::to_string(stats.open)},
+                   {"messages", std::to_string(stats.totals.messages)},
+                   {"bytes", std::to_string(stats.totals.bytes)},
+                   {"transfer_bytes", std::to_string(static_cast<uint64_t>(stats.transferBytes))},
+                   {"transfer_seconds", decimal(stats.transferSeconds)},
+                   {"retransmits", std::to_string(stats.totals.retransmits)},
+                   {"reconnects", std::to_string(stats.totals.reconnects)},
                    {"events", "[" + join(events, ", ") + "]"}});
 }
 
 }  // namespace
 
-std::string flightRecord(const Self& self, const Ledger& ledger, const char* kind,
+std::string flightRecord(const Self& self, const StatsTable& table, const char* kind,
                          const std::string& reason) {
-  std::vector<const Ledger::Entry*> entries;
-  entries.reserve(ledger.open.size() + ledger.closed.size());
-  for (const Ledger::Entry& entry : ledger.open) entries.push_back(&entry);
-  for (const Ledger::Entry& entry : ledger.closed) entries.push_back(&entry);
-  std::ranges::stable_sort(entries, std::greater(), [](const Ledger::Entry* entry) {
-    const Vitals& vitals = entry->page.vitals;
-    return std::tuple(!vitals.failure.ok(), entry->stalled, !vitals.closed, vitals.totals.bytes);
+  std::vector<const StatsTable::Entry*> entries;
+  entries.reserve(table.open.size() + table.closed.size());
+  for (const StatsTable::Entry& entry : table.open) entries.push_back(&entry);
+  for (const StatsTable::Entry& entry : table.closed) entries.push_back(&entry);
+  std::ranges::stable_sort(entries, std::greater(), [](const StatsTable::Entry* entry) {
+    const ConnectionStats& stats = entry->page.stats;
+    return std::tuple(!stats.failure.ok(), entry->stalled, !stats.closed, stats.totals.bytes);
   });
   std::vector<std::string> connections;
-  for (size_t index = 0; index < std::min(entries.size(), kMostConnections); ++index)
+  for (size_t index = 0; index < std::min(entries.size(), kMaxConnections); ++index)
     connections.push_back(connectionText(*entries[index]));
   std::vector<std::string> samples;
-  samples.reserve(ledger.samples.size());
-  for (const Ledger::Sample& sample : ledger.samples)
+  samples.reserve(table.samples.size());
+  for (const StatsTable::Sample& sample : table.samples)
     samples.push_back(format("[%s, %" PRIu64 ", %" PRIu64 "]", timeText(sample.time).c_str(), sample.sent,
                              sample.received));
 
@@ -84,10 +84,10 @@ std::string flightRecord(const Self& self, const Ledger& ledger, const char* kin
                    {"node", quoted(self.node)},
                    {"rank", quoted(self.rank)},
                    {"gpu", quoted(self.gpu)},
-                   {"started", timeText(ledger.started)},
+                   {"started", timeText(table.started)},
                    {"written", timeText(Clock::now())},
-                   {"paused", ledger.pausedFor == Duration::zero() ? "0" : timeText(ledger.pausedAt)},
-                   {"paused_seconds", decimal(secondsOf(ledger.pausedFor))},
+                   {"paused", table.pausedFor == Duration::zero() ? "0" : timeText(table.pausedAt)},
+                   {"paused_seconds", decimal(secondsOf(table.pausedFor))},
                    {"samples", "[" + join(samples, ", ") + "]"},
                    {"omitted_connections", std::to_string(entries.size() - connections.size())},
                    {"connections", "[\n" + join(connections, ",\n") + "\n]"}}) +

@@ -16,7 +16,7 @@ namespace {
 
 // A younger file may be of a job that still runs, on any number of hosts with this one's name.
 constexpr time_t kSecondsUntilOld = 3600;
-constexpr size_t kMostRecordsKept = 256;
+constexpr size_t kMaxRecordsKept = 256;
 
 std::string privateFolder() {
   const char* temporary = std::getenv("TMPDIR");
@@ -108,7 +108,7 @@ void Folder::removeOldFiles() const {
     }
   }
   std::ranges::sort(records, std::greater());
-  for (size_t index = kMostRecordsKept; index < records.size(); ++index) {
+  for (size_t index = kMaxRecordsKept; index < records.size(); ++index) {
     if (records[index].first < old) unlink(records[index].second.c_str());
   }
 }

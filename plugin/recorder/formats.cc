@@ -13,10 +13,10 @@ namespace braid::recorder {
 namespace {
 
 std::string firstSet(std::initializer_list<const char*> names) {
-  constexpr size_t kMostBytes = 100;
+  constexpr size_t kMaxBytes = 100;
   for (const char* name : names) {
     if (const char* value = std::getenv(name); value != nullptr && *value != 0)
-      return std::string(std::string_view(value).substr(0, kMostBytes));
+      return std::string(std::string_view(value).substr(0, kMaxBytes));
   }
   return {};
 }

@@ -19,10 +19,11 @@ struct Self {
   static Self ofThisProcess();
 };
 
-std::string metricsText(const Self& self, const Ledger& ledger);
+std::string metricsText(const Self& self, const StatsTable& table);
 
 // `kind` is "routine", "stall" or "error".
-std::string flightRecord(const Self& self, const Ledger& ledger, const char* kind, const std::string& reason);
+std::string flightRecord(const Self& self, const StatsTable& table, const char* kind,
+                         const std::string& reason);
 
 // Seconds since 1970.
 double wallSecondsOf(Time time);

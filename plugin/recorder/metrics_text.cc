@@ -27,7 +27,7 @@ class Exposition {
   std::string text_;
 };
 
-std::string labelsOf(const Ledger::Series& series) {
+std::string labelsOf(const StatsTable::Series& series) {
   return "device=" + quoted(series.device) + ",transport=" + quoted(series.transport) +
          ",direction=" + quoted(series.sends ? "send" : "receive");
 }
@@ -36,10 +36,10 @@ struct Family {
   const char* name;
   const char* type;
   const char* help;
-  uint64_t (*value)(const Ledger::Figures&);
+  uint64_t (*value)(const StatsTable::Figures&);
 };
 
-using Sum = const Ledger::Figures&;
+using Sum = const StatsTable::Figures&;
 constexpr Family kFamilies[] = {
     {"bytes_total", "counter", "Payload of finished requests.", [](Sum sum) { return sum.totals.bytes; }},
     {"messages_total", "counter", "Messages of finished requests.",
@@ -73,7 +73,7 @@ void addHistogram(Exposition& out, const std::string& labels, const Histogram& h
 
 }  // namespace
 
-std::string metricsText(const Self& self, const Ledger& ledger) {
+std::string metricsText(const Self& self, const StatsTable& table) {
   Exposition out(self);
   out.begin("info", "gauge", "The release, the version of these metrics, and the launcher's rank.");
   out.add("version=\"" BRAID_VERSION "\",format=\"1\",rank=" + quoted(self.rank), "1");
@@ -82,19 +82,20 @@ std::string metricsText(const Self& self, const Ledger& ledger) {
 
   for (const Family& family : kFamilies) {
     out.begin(family.name, family.type, family.help);
-    for (const auto& [series, sum] : ledger.figures)
+    for (const auto& [series, sum] : table.figures)
       out.add(labelsOf(series), std::to_string(family.value(sum)));
   }
   out.begin("request_duration_seconds", "histogram",
             "From posting a request to seeing it done, for a sample.");
-  for (const auto& [series, sum] : ledger.figures) addHistogram(out, labelsOf(series), sum.totals.latency);
+  for (const auto& [series, sum] : table.figures) addHistogram(out, labelsOf(series), sum.totals.latency);
 
   out.begin("rejected_strangers_total", "counter", "Callers that brought no valid token.");
-  out.add("", std::to_string(tallies.strangers.load()));
+  out.add("", std::to_string(processCounters.unknownCallers.load()));
   out.begin("tuner_choices_total", "counter", "Times that NCCL asked the tuner, by outcome.");
-  const auto labelsOfChoice = tallies.labelsOfChoice.load();
-  for (size_t choice = 0; labelsOfChoice != nullptr && choice < tallies.tunerChoices.size(); ++choice) {
-    if (const uint64_t count = tallies.tunerChoices[choice].load(); count > 0)
+  const auto labelsOfChoice = processCounters.labelsOfChoice.load();
+  for (size_t choice = 0; labelsOfChoice != nullptr && choice < processCounters.tunerChoices.size();
+       ++choice) {
+    if (const uint64_t count = processCounters.tunerChoices[choice].load(); count > 0)
       out.add(labelsOfChoice(choice), std::to_string(count));
   }
   return out.finish();

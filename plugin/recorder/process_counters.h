@@ -8,13 +8,13 @@
 
 namespace braid::recorder {
 
-struct Tallies {
-  std::atomic<uint64_t> strangers{0};
+struct ProcessCounters {
+  std::atomic<uint64_t> unknownCallers{0};
   // The tuner numbers its choices, and says what the numbers mean as Prometheus labels.
   std::array<std::atomic<uint64_t>, 256> tunerChoices{};
   std::atomic<std::string (*)(size_t choice)> labelsOfChoice{nullptr};
 };
 
-inline constinit Tallies tallies;
+inline constinit ProcessCounters processCounters;
 
 }  // namespace braid::recorder

@@ -1,7 +1,7 @@
 #include "plugin/recorder/recorder.h"
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/os/process.h"
+#include "plugin/base/util/log.h"
 
 namespace braid::recorder {
 namespace {
@@ -12,7 +12,7 @@ constexpr Duration kRound = 500ms;
 constexpr Duration kRoutineInterval = 5s;
 constexpr Duration kLongStall = 10s;
 constexpr Duration kGapOfAPause = 2s;
-constexpr Duration kMostWait = 250ms;
+constexpr Duration kMaxWait = 250ms;
 // The first error says most. Those that follow are its consequences.
 constexpr Duration kTimeBetweenErrors = 60s;
 
@@ -25,10 +25,10 @@ Recorder::Recorder(const Settings& settings)
                      : kLongStall),
       folder_(settings.metricsFolder, self_) {}
 
-void Recorder::follow(std::shared_ptr<Chart> chart) {
+void Recorder::follow(std::shared_ptr<StatsSlot> slot) {
   const std::lock_guard lock(mutex_);
   if (!started_) started_ = startThread("braid recorder", [this] { runRound(); }).ok();
-  if (started_) newCharts_.push_back(std::move(chart));
+  if (started_) newSlots_.push_back(std::move(slot));
 }
 
 void Recorder::recordError(const std::string& reason) {
@@ -51,7 +51,7 @@ void Recorder::awaitRound(std::unique_lock<std::mutex>& lock) {
   const bool stuck = !started_ || served_ != asked_;
   const uint64_t ticket = ++asked_;
   changed_.notify_all();
-  if (!stuck) changed_.wait_for(lock, kMostWait, [&] { return served_ >= ticket; });
+  if (!stuck) changed_.wait_for(lock, kMaxWait, [&] { return served_ >= ticket; });
 }
 
 void Recorder::runRound() {
@@ -59,29 +59,29 @@ void Recorder::runRound() {
   const Time before = Clock::now();
   changed_.wait_for(lock, kRound, [&] { return served_ != asked_; });
   const Time now = Clock::now();
-  for (auto& chart : std::exchange(newCharts_, {})) ledger_.open.push_back({std::move(chart)});
+  for (auto& slot : std::exchange(newSlots_, {})) statsTable_.open.push_back({std::move(slot)});
   const std::optional<std::string> error = std::exchange(error_, std::nullopt);
   const bool ending = std::exchange(endDue_, false);
   const uint64_t ticket = asked_;
   lock.unlock();
 
   if (now - before > kGapOfAPause) {
-    ledger_.pausedAt = before;
-    ledger_.pausedFor = now - before;
+    statsTable_.pausedAt = before;
+    statsTable_.pausedFor = now - before;
   }
   // A process that was stopped has not been waiting for anyone.
-  const bool rested = now - longStall_ > ledger_.pausedAt + ledger_.pausedFor;
-  ledger_.read(now, rested ? std::optional(now - longStall_) : std::nullopt);
+  const bool rested = now - longStall_ > statsTable_.pausedAt + statsTable_.pausedFor;
+  statsTable_.read(now, rested ? std::optional(now - longStall_) : std::nullopt);
   if (error) {
-    const std::string path = folder_.write(".error.json", flightRecord(self_, ledger_, "error", *error));
+    const std::string path = folder_.write(".error.json", flightRecord(self_, statsTable_, "error", *error));
     if (!path.empty())
       log::startUp("wrote " + path + "; `braid report` on all ranks' records looks for the cause");
   }
   recordStalls(now);
   if (folder_.wasChosen() && (ending || error || now >= nextRoutine_)) {
     nextRoutine_ = now + kRoutineInterval;
-    folder_.write(".prom", metricsText(self_, ledger_));
-    folder_.write(".routine.json", flightRecord(self_, ledger_, "routine", ""));
+    folder_.write(".prom", metricsText(self_, statsTable_));
+    folder_.write(".routine.json", flightRecord(self_, statsTable_, "routine", ""));
   }
 
   lock.lock();
@@ -90,13 +90,13 @@ void Recorder::runRound() {
 }
 
 void Recorder::recordStalls(Time now) {
-  if (!ledger_.anyStalled()) {
+  if (!statsTable_.anyStalled()) {
     // Without a later record, the stall would look as if it had never ended.
-    if (stallRecorded_) folder_.write(".routine.json", flightRecord(self_, ledger_, "routine", ""));
+    if (stallRecorded_) folder_.write(".routine.json", flightRecord(self_, statsTable_, "routine", ""));
     return stallRecorded_.reset();
   }
   if (stallRecorded_ && now - *stallRecorded_ < longStall_) return;
-  const std::string path = folder_.write(".stall.json", flightRecord(self_, ledger_, "stall", ""));
+  const std::string path = folder_.write(".stall.json", flightRecord(self_, statsTable_, "stall", ""));
   if (!stallRecorded_) {
     const int64_t seconds = std::chrono::duration_cast<std::chrono::seconds>(longStall_).count();
     log::alert("a request has waited over " + std::to_string(seconds) +

@@ -14,7 +14,7 @@ class Recorder {
  public:
   explicit Recorder(const Settings& settings);
 
-  void follow(std::shared_ptr<Chart> chart);
+  void follow(std::shared_ptr<StatsSlot> slot);
 
   // The process may be about to end, so these two wait a moment for the files.
   void recordError(const std::string& reason);
@@ -31,7 +31,7 @@ class Recorder {
   std::mutex mutex_;
   std::condition_variable changed_;
   bool started_ = false;
-  std::vector<std::shared_ptr<Chart>> newCharts_;
+  std::vector<std::shared_ptr<StatsSlot>> newSlots_;
   std::optional<std::string> error_;
   std::optional<Time> lastError_;
   bool endDue_ = false;
@@ -40,7 +40,7 @@ class Recorder {
 
   // Only the thread's.
   Folder folder_;
-  Ledger ledger_;
+  StatsTable statsTable_;
   Time nextRoutine_{};
   std::optional<Time> stallRecorded_;
 };

@@ -3,43 +3,42 @@
 namespace braid::recorder {
 namespace {
 
-constexpr size_t kMostEvents = 8;
-constexpr size_t kMostEventBytes = 400;
+constexpr size_t kMaxEvents = 8;
+constexpr size_t kMaxEventBytes = 400;
 
 }  // namespace
 
-Chart::Chart(Identity identity) : identity_(std::move(identity)) {
+StatsSlot::StatsSlot(Identity identity) : identity_(std::move(identity)) {
   page_.opened = page_.movedAt = Clock::now();
 }
 
-void Chart::update(const Vitals& vitals, Time now) {
+void StatsSlot::update(const ConnectionStats& stats, Time now) {
   const std::lock_guard lock(mutex_);
-  const Vitals& before = page_.vitals;
+  const ConnectionStats& before = page_.stats;
   if (before.closed) return;
-  if (vitals.totals.messages != before.totals.messages || (before.open == 0 && vitals.open > 0))
+  if (stats.totals.messages != before.totals.messages || (before.open == 0 && stats.open > 0))
     page_.movedAt = now;
-  if (vitals.totals.reconnects != before.totals.reconnects)
-    add(std::string("resumed on ") + vitals.nic +
-            (vitals.fault.ok() ? "" : " after: " + vitals.fault.message()),
+  if (stats.totals.reconnects != before.totals.reconnects)
+    add(std::string("resumed on ") + stats.nic + (stats.fault.ok() ? "" : " after: " + stats.fault.message()),
         now);
-  if (before.failure.ok() && !vitals.failure.ok()) add("failed: " + vitals.failure.message(), now);
-  if (vitals.closed) add("closed", now);
-  page_.vitals = vitals;
+  if (before.failure.ok() && !stats.failure.ok()) add("failed: " + stats.failure.message(), now);
+  if (stats.closed) add("closed", now);
+  page_.stats = stats;
 }
 
-void Chart::note(std::string text, Time now) {
+void StatsSlot::note(std::string text, Time now) {
   const std::lock_guard lock(mutex_);
   add(std::move(text), now);
 }
 
-Chart::Page Chart::read() const {
+StatsSlot::Page StatsSlot::read() const {
   const std::lock_guard lock(mutex_);
   return page_;
 }
 
-void Chart::add(std::string text, Time now) {
-  if (page_.events.size() == kMostEvents) page_.events.erase(page_.events.begin());
-  text.resize(std::min(text.size(), kMostEventBytes));
+void StatsSlot::add(std::string text, Time now) {
+  if (page_.events.size() == kMaxEvents) page_.events.erase(page_.events.begin());
+  text.resize(std::min(text.size(), kMaxEventBytes));
   page_.events.push_back({now, std::move(text)});
 }
 

@@ -13,9 +13,9 @@ struct Event {
   std::string text;
 };
 
-// A connection posts its vitals here at each tick. So the recorder never needs the connection's lock, which a
-// thread that is stuck may hold, and still has the chart once the connection is gone.
-class Chart {
+// A connection posts its stats here at each tick. So the recorder never needs the connection's lock, which a
+// thread that is stuck may hold, and still has the stats once the connection is gone.
+class StatsSlot {
  public:
   struct Identity {
     uint64_t id;  // the same at both ends
@@ -25,16 +25,16 @@ class Chart {
   };
 
   struct Page {
-    Vitals vitals;
+    ConnectionStats stats;
     Time opened;
     Time movedAt;  // when a request last finished, or the wait for one began
     std::vector<Event> events;
   };
 
-  explicit Chart(Identity identity);
+  explicit StatsSlot(Identity identity);
 
   const Identity& identity() const { return identity_; }
-  void update(const Vitals& vitals, Time now);
+  void update(const ConnectionStats& stats, Time now);
   void note(std::string text, Time now);
   Page read() const;
 

@@ -3,8 +3,8 @@
 namespace braid::recorder {
 namespace {
 
-constexpr size_t kMostClosed = 256;
-constexpr size_t kMostSamples = 120;
+constexpr size_t kMaxClosed = 256;
+constexpr size_t kMaxSamples = 120;
 constexpr Duration kSampleInterval = std::chrono::seconds(1);
 
 void addChange(Totals& sum, const Totals& before, const Totals& after) {
@@ -19,41 +19,41 @@ void addChange(Totals& sum, const Totals& before, const Totals& after) {
 
 }  // namespace
 
-void Ledger::read(Time now, std::optional<Time> stallsBegan) {
+void StatsTable::read(Time now, std::optional<Time> stallsBegan) {
   for (auto& [series, sum] : figures) sum.connections = sum.stalled = 0;
   for (Entry& entry : open) {
-    const Chart::Page before = std::exchange(entry.page, entry.chart->read());
-    const Vitals& vitals = entry.page.vitals;
-    const Chart::Identity& identity = entry.chart->identity();
-    Figures& sum = figures[{identity.device, vitals.transport, identity.sends}];
-    addChange(sum.totals, before.vitals.totals, vitals.totals);
-    sum.failures += before.vitals.failure.ok() && !vitals.failure.ok() ? 1 : 0;
+    const StatsSlot::Page before = std::exchange(entry.page, entry.slot->read());
+    const ConnectionStats& stats = entry.page.stats;
+    const StatsSlot::Identity& identity = entry.slot->identity();
+    Figures& sum = figures[{identity.device, stats.transport, identity.sends}];
+    addChange(sum.totals, before.stats.totals, stats.totals);
+    sum.failures += before.stats.failure.ok() && !stats.failure.ok() ? 1 : 0;
 
-    const bool waits = vitals.open > 0 && vitals.failure.ok() && !vitals.closed;
+    const bool waits = stats.open > 0 && stats.failure.ok() && !stats.closed;
     const bool stalled = waits && stallsBegan && entry.page.movedAt < *stallsBegan;
     if (stalled && !entry.stalled) {
       ++sum.stalls;
-      entry.chart->note(std::string("stalled, waiting for ") + vitals.waitingFor, now);
+      entry.slot->note(std::string("stalled, waiting for ") + stats.waitingFor, now);
     } else if (entry.stalled && entry.page.movedAt != before.movedAt) {
-      entry.chart->note("moving again", entry.page.movedAt);
+      entry.slot->note("moving again", entry.page.movedAt);
     }
     entry.stalled = stalled;
     sum.stalled += stalled ? 1 : 0;
-    sum.connections += vitals.closed ? 0 : 1;
+    sum.connections += stats.closed ? 0 : 1;
   }
 
-  const auto isClosed = [](const Entry& entry) { return entry.page.vitals.closed; };
+  const auto isClosed = [](const Entry& entry) { return entry.page.stats.closed; };
   std::ranges::copy_if(open, std::back_inserter(closed), isClosed);
   std::erase_if(open, isClosed);
-  while (closed.size() > kMostClosed) closed.pop_front();
+  while (closed.size() > kMaxClosed) closed.pop_front();
 
   if (!samples.empty() && now - samples.back().time < kSampleInterval) return;
   Sample& sample = samples.emplace_back(Sample{now, 0, 0});
   for (const auto& [series, sum] : figures)
     (series.sends ? sample.sent : sample.received) += sum.totals.bytes;
-  if (samples.size() > kMostSamples) samples.pop_front();
+  if (samples.size() > kMaxSamples) samples.pop_front();
 }
 
-bool Ledger::anyStalled() const { return std::ranges::any_of(open, &Entry::stalled); }
+bool StatsTable::anyStalled() const { return std::ranges::any_of(open, &Entry::stalled); }
 
 }  // namespace braid::recorder

@@ -9,11 +9,11 @@
 
 namespace braid::recorder {
 
-// What the charts added up to when they were last read. Only the recorder's thread uses it.
-struct Ledger {
+// What the stats slots added up to when they were last read. Only the recorder's thread uses it.
+struct StatsTable {
   struct Entry {
-    std::shared_ptr<Chart> chart;
-    Chart::Page page;
+    std::shared_ptr<StatsSlot> slot;
+    StatsSlot::Page page;
     bool stalled = false;
   };
 

@@ -16,13 +16,13 @@ namespace braid {
 using Label = std::array<uint32_t, 4>;
 
 // Apart from eager messages, which the rail's capabilities limit, no packet's payload is larger.
-inline constexpr uint32_t kMostControlBytes = 1280;
+inline constexpr uint32_t kMaxControlBytes = 1280;
 
 // LL128's line, which no cut may split.
 inline constexpr uint32_t kLineBytes = 128;
 
 // How many buffers a receiver can have granted at once.
-inline constexpr uint32_t kMostSlots = 256;
+inline constexpr uint32_t kMaxSlots = 256;
 
 // Where a chunk belongs: `offset` bytes into the buffer that the receiver granted as `slot`.
 struct Target {

@@ -6,15 +6,14 @@
 
 namespace braid {
 
-// Gives a closing lane's last words, such as a fault, a moment to leave. `wait` takes the time allowed, and
+// Gives a closing lane's last packets, such as a fault, a moment to leave. `wait` takes the time allowed, and
 // says whether they left. An abort on a dead network waits once, not for each lane.
 template <class Wait>
 void linger(Wait wait) {
-  constexpr Duration kPatience = std::chrono::milliseconds(250);
+  constexpr Duration kTimeout = std::chrono::milliseconds(250);
   constexpr Duration kPauseAfterFailure = std::chrono::seconds(5);
-  static std::atomic<Time> hopelessUntil{};
-  if (Clock::now() >= hopelessUntil.load() && !wait(kPatience))
-    hopelessUntil.store(Clock::now() + kPauseAfterFailure);
+  static std::atomic<Time> skipUntil{};
+  if (Clock::now() >= skipUntil.load() && !wait(kTimeout)) skipUntil.store(Clock::now() + kPauseAfterFailure);
 }
 
 }  // namespace braid

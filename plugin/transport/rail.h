@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "plugin/base/os/fd.h"
-#include "plugin/base/net/interfaces.h"
 #include "plugin/base/config/settings.h"
+#include "plugin/base/net/interfaces.h"
+#include "plugin/base/os/fd.h"
 #include "plugin/transport/lane.h"
 
 namespace braid {
@@ -27,7 +27,7 @@ enum class LaneRole : uint8_t {
 };
 enum class Side : uint8_t { kSender, kReceiver };
 
-inline constexpr uint32_t kMostBulkLanes = 64;
+inline constexpr uint32_t kMaxBulkLanes = 64;
 
 struct Capabilities {
   bool needsReturnLane = false;
@@ -36,10 +36,10 @@ struct Capabilities {
   bool fences = true;
   uint32_t bulkLanes = 0;  // how many a busy connection should have
   // Messages smaller than two chunks are not spread.
-  uint32_t leastChunkBytes = 64 << 10;
+  uint32_t minChunkBytes = 64 << 10;
   bool splitsMessages = true;  // otherwise each goes whole to one bulk lane
-  uint32_t mostEagerBytes = UINT32_MAX;
-  uint32_t leastKeptBytes = UINT32_MAX;  // from this size on, a batch of packets is cheaper to send if kept
+  uint32_t maxEagerBytes = UINT32_MAX;
+  uint32_t minKeptBytes = UINT32_MAX;  // from this size on, a batch of packets is cheaper to send if kept
   bool gpuMemory = false;
   bool dmaBuf = false;
 };

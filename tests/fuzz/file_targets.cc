@@ -74,9 +74,9 @@ bool readProfile(std::string_view text) {
 }
 
 Seeds profileSeeds() {
-  const std::string least = "braid_profile = 1\r\nnic_gbps = 2.5  # measured\r\nlatency_us = 40\r\n";
-  return {least, inUtf16(least),
-          least +
+  const std::string minimum = "braid_profile = 1\r\nnic_gbps = 2.5  # measured\r\nlatency_us = 40\r\n";
+  return {minimum, inUtf16(minimum),
+          minimum +
               "name = rack\ngpus = 8\ngpu = A100 80G\ncompute_capability = 80\ngpu_link = nvswitch\n"
               "gpu_link_gbps = 2400\nnics = 2\nnic = erdma\nmessage_us = 1.5\nflow_gbps = 1e1\n"};
 }

@@ -7,8 +7,8 @@
 #include "net_socket/stream_reader.h"
 #include "plugin/core/connection/recv_connection.h"
 #include "plugin/core/connection/send_connection.h"
-#include "tests/fuzz/socket_pair.h"
 #include "tests/fixtures/support/made_up_host.h"
+#include "tests/fuzz/socket_pair.h"
 
 namespace braid::fuzz {
 namespace {
@@ -75,7 +75,7 @@ class FeedingPeer {
  public:
   explicit FeedingPeer(Framing framing) : framing_(framing) {}
 
-  Reach reach() {
+  PeerPaths peerPaths() {
     static const test::MadeUpHost own({"10.0.0.1/24"}, 1);
     scriptedNow = Time(std::chrono::hours(1));
     return {
@@ -98,22 +98,23 @@ class FeedingPeer {
   void endMessageLane() const { inlets_[0]->end(); }
 
  private:
-  struct Answer final : Call {
-    Answer(FeedingPeer& peer, Errand errand) : peer(peer), errand(std::move(errand)) {}
+  struct Answer final : Dial {
+    Answer(FeedingPeer& peer, DialRequest dialRequest) : peer(peer), dialRequest(std::move(dialRequest)) {}
     Stage advance() override {
-      return errand.purpose == Errand::Purpose::kComplaint ? Stage::kRinging : Stage::kReady;
+      return dialRequest.purpose == DialRequest::Purpose::kReconnect ? Stage::kConnecting : Stage::kReady;
     }
-    Farewell failure() const override { return {}; }
+    CloseRecord failure() const override { return {}; }
     Result<std::vector<OpenedLane>> commit() override {
-      return peer.open(errand.purpose == Errand::Purpose::kBulkLane ? errand.bulkIndex + 1 : 0, errand.epoch);
+      return peer.open(dialRequest.purpose == DialRequest::Purpose::kBulkLane ? dialRequest.bulkIndex + 1 : 0,
+                       dialRequest.epoch);
     }
     FeedingPeer& peer;
-    Errand errand;
+    DialRequest dialRequest;
   };
-  struct Answerer final : Caller {
+  struct Answerer final : DialFactory {
     explicit Answerer(FeedingPeer& peer) : peer(peer) {}
-    std::unique_ptr<Call> call(const Path& /*path*/, const Errand& errand) override {
-      return std::make_unique<Answer>(peer, errand);
+    std::unique_ptr<Dial> dial(const Path& /*path*/, const DialRequest& dialRequest) override {
+      return std::make_unique<Answer>(peer, dialRequest);
     }
     FeedingPeer& peer;
   };
@@ -136,7 +137,7 @@ class OpenRequests {
 
   void test(Connection& connection) {
     open_.remove_if([&](const Open& open) {
-      std::array<int, kMostBuffersInReceive> sizes{};
+      std::array<int, kMaxBuffersInReceive> sizes{};
       auto done = connection.test(*open.request, sizes.data());
       if (!done.ok()) note(done.status());
       require(static_cast<size_t>(sizes[0]) <= open.buffer.size(), "a message fits its buffer");
@@ -175,7 +176,7 @@ bool play(Input script, const FeedingPeer& peer, Connection& connection, Post po
     if (step == Step::kTest) requests.test(connection);
     if (step != Step::kTick) continue;
     scriptedNow += std::chrono::milliseconds(50);
-    for (int tick = 0; tick < 2; ++tick) connection.tend();  // the first may only notice traffic
+    for (int tick = 0; tick < 2; ++tick) connection.onTick();  // the first may only notice traffic
   }
   return requests.allSucceeded();
 }
@@ -183,7 +184,7 @@ bool play(Input script, const FeedingPeer& peer, Connection& connection, Post po
 template <Framing kFraming>
 bool playReceiver(std::string_view script) {
   FeedingPeer peer(kFraming);
-  const auto receiver = std::make_shared<RecvConnection>(peer.reach());
+  const auto receiver = std::make_shared<RecvConnection>(peer.peerPaths());
   uint32_t epoch = 0;
   const auto renew = [&] {
     for (uint8_t lane = 0; lane < kLanes; ++lane) receiver->attach(std::move(peer.open(lane, epoch)[0]));
@@ -199,7 +200,7 @@ bool playReceiver(std::string_view script) {
 bool playSender(std::string_view script) {
   FeedingPeer peer(Framing::kStream);
   const auto sender =
-      std::make_shared<SendConnection>(peer.reach(), peer.open(0, 0), kSmallLimits, kLanes - 1);
+      std::make_shared<SendConnection>(peer.peerPaths(), peer.open(0, 0), kSmallLimits, kLanes - 1);
   const auto post = [&](std::byte* data, size_t size, int tag) {
     return sender->send(data, size, tag, nullptr);
   };

@@ -1,6 +1,6 @@
-// A peer's handle and greeting, as far as the paths that are planned from them.
-#include "tests/fuzz/socket_pair.h"
+// A peer's handle and hello, as far as the paths that are planned from them.
 #include "tests/fixtures/support/made_up_host.h"
+#include "tests/fuzz/socket_pair.h"
 
 namespace braid::fuzz {
 namespace {
@@ -18,9 +18,9 @@ bool readHandle(std::string_view bytes) {
   const auto raw = Input(bytes).take<Handle>();
   auto handle = Handle::read(&raw);
   if (!handle.ok()) return false;
-  require(handle->bulkLanes <= kMostBulkLanes, "a handle asks for no more lanes than there can be");
+  require(handle->bulkLanes <= kMaxBulkLanes, "a handle asks for no more lanes than there can be");
   for (const MadeUpHost& own : ownHosts()) {
-    for (const Route& route : planRoutes(own.host, 0, handle->doors)) {
+    for (const Route& route : planRoutes(own.host, 0, handle->listenAddresses)) {
       require(route.destination.port != 0, "a route has a port");
       requirePrintable(route.text());
     }
@@ -29,11 +29,13 @@ bool readHandle(std::string_view bytes) {
 }
 
 Seeds handleSeeds() {
-  const Roster roster = MadeUpHost({"10.0.0.2/24 fd00::2/64"}, 1).roster();
-  return {encoded(Handle{.bulkLanes = 2, .doors = {roster.rails[0].doors[0], roster.rails[0].doors[1]}})};
+  const RailList railList = MadeUpHost({"10.0.0.2/24 fd00::2/64"}, 1).railList();
+  return {encoded(Handle{
+      .bulkLanes = 2,
+      .listenAddresses = {railList.rails[0].listenAddresses[0], railList.rails[0].listenAddresses[1]}})};
 }
 
-void checkPaths(const MadeUpHost& own, const Roster& peer, const std::optional<Path>& first) {
+void checkPaths(const MadeUpHost& own, const RailList& peer, const std::optional<Path>& first) {
   const std::vector<Path> paths = planPaths(own.host, own.device, peer, first);
   require(paths.size() <= UINT8_MAX, "a path's number fits a byte");
   require(!first || paths.at(0).route.text() == first->route.text(), "the first path stays at the front");
@@ -44,39 +46,39 @@ void checkPaths(const MadeUpHost& own, const Roster& peer, const std::optional<P
 }
 
 // The roster leads the input, because most of the rest is text that would take most mutations.
-bool readGreeting(std::string_view bytes) {
+bool readHello(std::string_view bytes) {
   Input input(bytes);
   const MadeUpHost& own = ownHosts()[input.take<uint8_t>() % ownHosts().size()];
-  const auto roster = input.take<Roster>();
-  auto sent = input.take<Greeting>();
-  sent.roster = roster;
+  const auto railList = input.take<RailList>();
+  auto sent = input.take<Hello>();
+  sent.railList = railList;
   const std::string whole = encoded(sent);
   const SocketPair socket;
-  GreetingReader reader;
+  HelloReader reader;
   const size_t cut = bytes.size() % whole.size();
   for (const std::string& piece : {whole.substr(0, cut), whole.substr(cut)}) {
     socket.feed(piece);
     if (!reader.read(socket.reading()).ok()) return false;
   }
-  const Greeting& greeting = reader.greeting();
-  require(reader.isWhole() && encoded(greeting) == whole, "a greeting arrives as it was sent");
-  requirePrintable(greeting.failure().message());
-  if (const Status agreed = greeting.checkAgreement({1, "own"}); !agreed.ok())
+  const Hello& hello = reader.hello();
+  require(reader.isWhole() && encoded(hello) == whole, "a hello arrives as it was sent");
+  requirePrintable(hello.failure().message());
+  if (const Status agreed = hello.checkTunerDigest({1, "own"}); !agreed.ok())
     requirePrintable(agreed.message());
-  if (!greeting.roster.isSound()) return false;
-  checkPaths(own, greeting.roster, std::nullopt);
-  checkPaths(own, greeting.roster, own.firstPathTo(ownHosts()[0].roster()));
+  if (!hello.railList.isSound()) return false;
+  checkPaths(own, hello.railList, std::nullopt);
+  checkPaths(own, hello.railList, own.firstPathTo(ownHosts()[0].railList()));
   return true;
 }
 
-Seeds greetingSeeds() {
-  Greeting greeting{.digest = 2};
-  greeting.setText("elm (pid 7)");
-  const std::string head = encoded(greeting).substr(0, offsetof(Greeting, text) + 16);
+Seeds helloSeeds() {
+  Hello hello{.digest = 2};
+  hello.setText("elm (pid 7)");
+  const std::string head = encoded(hello).substr(0, offsetof(Hello, text) + 16);
   Seeds seeds;
   for (uint8_t own = 0; own < 3; ++own) {
     const MadeUpHost peer({"10.0.0.2/24 fd00::2/64", "10.0.1.2/24", "10.7.0.2/24"}, own + 1, own == 2);
-    seeds.push_back(encoded(own) + encoded(peer.roster()) + (own == 0 ? encoded(greeting) : head));
+    seeds.push_back(encoded(own) + encoded(peer.railList()) + (own == 0 ? encoded(hello) : head));
   }
   return seeds;
 }
@@ -84,6 +86,6 @@ Seeds greetingSeeds() {
 }  // namespace
 
 const Target kHandle{readHandle, handleSeeds};
-const Target kGreeting{readGreeting, greetingSeeds};
+const Target kHello{readHello, helloSeeds};
 
 }  // namespace braid::fuzz

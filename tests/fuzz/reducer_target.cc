@@ -59,7 +59,7 @@ bool playWorkers(std::string_view bytes) {
 Seeds reducerSeeds() {
   using collnet::Collective;
   const auto bundle = [](uint8_t senders, const collnet::Operation& operation, uint32_t pieceBytes) {
-    const size_t riding = pieceBytes <= collnet::kMostBundledPieceBytes ? pieceBytes : 0;
+    const size_t riding = pieceBytes <= collnet::kMaxBundledPieceBytes ? pieceBytes : 0;
     return encoded(senders) +
            counted(encoded(collnet::Record{operation, 0, pieceBytes}) + std::string(riding, '\1'));
   };

@@ -138,7 +138,7 @@ void addAbCommand(CLI::App& app, std::span<char*> words) {
       ->type_name("");
   ab::addSourceOptions(command, options->sources);
   command.add_option("--rounds", options->rounds, "Runs of each arm")
-      ->check(CLI::Range(2, ab::kMostRounds).description(""))
+      ->check(CLI::Range(2, ab::kMaxRounds).description(""))
       ->capture_default_str();
   command.add_option("--timeout", options->running.timeoutSeconds, "Seconds that a run may take")
       ->check(CLI::Range(1, 1'000'000).description(""));

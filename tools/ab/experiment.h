@@ -12,8 +12,8 @@ namespace braid::ab {
 
 using Variables = std::map<std::string, std::string>;  // An empty value stands for unset.
 
-constexpr size_t kMostArms = 64;
-constexpr int kMostRounds = 1000;
+constexpr size_t kMaxArms = 64;
+constexpr int kMaxRounds = 1000;
 
 struct Arm {
   std::string name;

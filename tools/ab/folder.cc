@@ -30,8 +30,8 @@ size_t readManifest(const std::string& file, Experiment& experiment) {
       experiment.arms.push_back({arm.at("name").get<std::string>(), arm.at("variables").get<Variables>()});
     }
     const int rounds = manifest.at("finished_rounds");
-    if (experiment.arms.size() < 2 || experiment.arms.size() > kMostArms || rounds < 0 ||
-        rounds > kMostRounds) {
+    if (experiment.arms.size() < 2 || experiment.arms.size() > kMaxArms || rounds < 0 ||
+        rounds > kMaxRounds) {
       throw damaged("has an impossible number of arms or rounds");
     }
     return rounds;

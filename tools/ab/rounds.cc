@@ -27,7 +27,7 @@ bool isOpenMpi(const std::string& program, const std::string& folder,
   return results::after(version, "Open MPI") || results::after(version, "open-mpi.org");
 }
 
-std::string lastWords(const results::Log& log) {
+std::string lastLines(const results::Log& log) {
   if (!log.firstFailure.empty()) return "\n  " + log.firstFailure;
   constexpr size_t kLines = 5, kWidth = 200;
   std::vector<std::string> last;
@@ -75,7 +75,7 @@ class Rounds {
     log = results::readLog(file);
     if (!ending.failure.empty()) {
       refuseWrongResults(log);
-      experiment_.stopped = fmt::format("{} {}; see {}{}", run, ending.failure, file, lastWords(log));
+      experiment_.stopped = fmt::format("{} {}; see {}{}", run, ending.failure, file, lastLines(log));
       return false;
     }
     vet(experiment_, arm, log, options_.unchecked);

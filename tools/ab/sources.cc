@@ -73,8 +73,8 @@ std::vector<results::Log> readLogs(const std::vector<std::string>& paths) {
 }
 
 std::vector<Arm> parseArms(const Sources& sources) {
-  if (std::max({sources.arms.size(), sources.logs.size()}) > kMostArms) {
-    throw std::invalid_argument(fmt::format("at most {} arms can be compared", kMostArms));
+  if (std::max({sources.arms.size(), sources.logs.size()}) > kMaxArms) {
+    throw std::invalid_argument(fmt::format("at most {} arms can be compared", kMaxArms));
   }
   std::vector<Arm> arms(sources.arms.size());
   std::ranges::transform(sources.arms, arms.begin(), parseArm);
@@ -91,12 +91,12 @@ Experiment loadExperiment(const Sources& sources) {
     throw std::invalid_argument("give every arm's logs with --logs, or none");
   for (const std::string& path : sources.paths) lists.push_back({path});
   Experiment experiment{parseArms(sources)};
-  if (lists.size() < 2 || lists.size() > kMostArms ||
+  if (lists.size() < 2 || lists.size() > kMaxArms ||
       (!sources.arms.empty() && sources.arms.size() != lists.size())) {
     throw std::invalid_argument(
         fmt::format("give a command after --, a folder that braid ab made, or a file, folder or --logs for "
                     "each of 2 to {} arms",
-                    kMostArms));
+                    kMaxArms));
   }
   experiment.arms.resize(lists.size());
   for (size_t i = 0; i < lists.size(); ++i) {

@@ -13,7 +13,7 @@
 namespace braid::bench {
 namespace {
 
-constexpr size_t kMostWarnings = 16;
+constexpr size_t kMaxWarnings = 16;
 
 // NCCL's logger takes no context, and the plugin's threads call it too.
 struct KeptLog {
@@ -49,7 +49,7 @@ void keepLogLine(nccl::LogLevel level, unsigned long, const char*, int, const ch
   const std::lock_guard lock(kept.mutex);
   if (level != nccl::LogLevel::kWarn) return kept.facts.read(text);
   tools::printMessage(std::string("WARN ") + text);
-  if (kept.warnings.size() < kMostWarnings) kept.warnings.emplace_back(text);
+  if (kept.warnings.size() < kMaxWarnings) kept.warnings.emplace_back(text);
 }
 
 void confirmBraidCarried(uint64_t bytesSent, RankResult& result) {

@@ -35,7 +35,7 @@ void takeCount(std::string_view& text, std::string_view prefix, int& count) {
   const std::string_view digits = takePart(text).substr(prefix.size());
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
   if (error != std::errc() || end != digits.end()) {
-    throw std::invalid_argument(fmt::format("'{}' takes a number up to {}", prefix, kMostConnections));
+    throw std::invalid_argument(fmt::format("'{}' takes a number up to {}", prefix, kMaxConnections));
   }
 }
 
@@ -73,16 +73,16 @@ std::string Case::name() const {
 }
 
 void Case::validate() const {
-  if (bytes < 1 || bytes > kMostMessageBytes) {
-    throw std::invalid_argument("the size must be from 1 B to " + tools::formatByteSize(kMostMessageBytes));
+  if (bytes < 1 || bytes > kMaxMessageBytes) {
+    throw std::invalid_argument("the size must be from 1 B to " + tools::formatByteSize(kMaxMessageBytes));
   }
-  if (connections < 1 || idleConnections < 0 || idleConnections > kMostConnections - connections) {
+  if (connections < 1 || idleConnections < 0 || idleConnections > kMaxConnections - connections) {
     throw std::invalid_argument(
-        fmt::format("there must be from 1 to {} connections, idle ones included", kMostConnections));
+        fmt::format("there must be from 1 to {} connections, idle ones included", kMaxConnections));
   }
-  if (bytes * connections * 2 * kDepth > kMostBufferBytes) {
+  if (bytes * connections * 2 * kDepth > kMaxBufferBytes) {
     throw std::invalid_argument(fmt::format("a rank's buffers ({} x size x connections) must fit in {}",
-                                            2 * kDepth, tools::formatByteSize(kMostBufferBytes)));
+                                            2 * kDepth, tools::formatByteSize(kMaxBufferBytes)));
   }
   if (kind == Kind::kSetUp && idleConnections != 0) {
     throw std::invalid_argument("setup takes no idle connections");

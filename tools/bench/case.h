@@ -11,9 +11,9 @@ namespace braid::bench {
 // NCCL's proxy keeps this many requests open on a connection.
 inline constexpr int kDepth = 8;
 
-inline constexpr size_t kMostMessageBytes = size_t{256} << 20;
-inline constexpr size_t kMostBufferBytes = size_t{4} << 30;
-inline constexpr int kMostConnections = 1024;
+inline constexpr size_t kMaxMessageBytes = size_t{256} << 20;
+inline constexpr size_t kMaxBufferBytes = size_t{4} << 30;
+inline constexpr int kMaxConnections = 1024;
 
 enum class Kind { kLatency, kThroughput, kSetUp };
 

@@ -11,7 +11,7 @@ namespace braid::bench {
 namespace {
 
 constexpr size_t kHeaderBytes = 5;
-constexpr size_t kMostFailureBytes = 8 << 10;
+constexpr size_t kMaxFailureBytes = 8 << 10;
 
 std::string frameOf(FrameType type, std::string_view body) {
   std::string frame(1, static_cast<char>(type));
@@ -63,9 +63,9 @@ Frame Channel::receive() {
   const std::string header = read(kHeaderBytes);
   size_t length = 0;
   for (const char byte : header.substr(1)) length = length << 8 | static_cast<uint8_t>(byte);
-  if (length > kMostFrameBytes) {
-    throw std::runtime_error(fmt::format("{} sent a control message of {} bytes; the limit is {}", peer_,
-                                         length, kMostFrameBytes));
+  if (length > kMaxFrameBytes) {
+    throw std::runtime_error(
+        fmt::format("{} sent a control message of {} bytes; the limit is {}", peer_, length, kMaxFrameBytes));
   }
   Frame frame{static_cast<FrameType>(header[0]), read(length)};
   if (frame.type == FrameType::kFailure) throw std::runtime_error(peer_ + ": " + printable(frame.body));
@@ -78,7 +78,7 @@ std::string Channel::bodyOf(Frame frame, FrameType expected) const {
 }
 
 void Channel::reportFailure(std::string_view why) {
-  const std::string frame = frameOf(FrameType::kFailure, why.substr(0, kMostFailureBytes));
+  const std::string frame = frameOf(FrameType::kFailure, why.substr(0, kMaxFailureBytes));
   ::send(fd(), frame.data(), frame.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 

@@ -13,7 +13,7 @@
 
 namespace braid::bench {
 
-inline constexpr size_t kMostFrameBytes = 256 << 10;
+inline constexpr size_t kMaxFrameBytes = 256 << 10;
 
 enum class FrameType : uint8_t { kHost = 1, kTrial, kForPeerRank, kResult, kFailure, kEnd };
 

@@ -16,7 +16,7 @@
 namespace braid::bench {
 namespace {
 
-constexpr int kMostRounds = 1000;
+constexpr int kMaxRounds = 1000;
 constexpr int kHighestDevice = 127;
 constexpr double kLongestWait = 86400;
 constexpr const char* kLeadersGroup = "The run (not with --listen)";
@@ -57,10 +57,10 @@ void declareOptions(CLI::App& command, Options& options) {
           ->type_name("CASE,..."),
       command.add_flag("--list", options.list, "Print the names of the cases and stop"),
       command.add_option("--rounds", plan.rounds, "Paired runs of each case")
-          ->check(CLI::Range(1, kMostRounds).description(""))
+          ->check(CLI::Range(1, kMaxRounds).description(""))
           ->capture_default_str(),
       command.add_option("--seconds", plan.seconds, "Length of each timed part")
-          ->check(amountUpTo(kMostSeconds, "seconds"))
+          ->check(amountUpTo(kMaxSeconds, "seconds"))
           ->capture_default_str(),
       command.add_flag("--yield", plan.yield, "Yield the CPU after an idle sweep, as NCCL does"),
       command.add_flag("--count-verbs", plan.countVerbs,

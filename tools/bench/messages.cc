@@ -35,8 +35,8 @@ Message parse(const std::string& body) {
 }
 
 template <class T>
-bool isWithin(T value, T least, T most) {
-  return least <= value && value <= most;
+bool isWithin(T value, T minimum, T maximum) {
+  return minimum <= value && value <= maximum;
 }
 
 }  // namespace
@@ -50,10 +50,10 @@ RankResult decodeRankResult(const std::string& body) { return parse<RankResult>(
 
 Trial decodeTrial(const std::string& body) {
   const auto trial = parse<Trial>(body);
-  if (!isWithin(trial.seconds, kLeastSeconds, kMostSeconds) ||
+  if (!isWithin(trial.seconds, kMinSeconds, kMaxSeconds) ||
       !isWithin(trial.arm.network, Network::kBraid, Network::kPlainFabric) ||
-      !isWithin(trial.arm.socketThreads, 0, kMostSocketThreads) ||
-      !isWithin(trial.arm.socketsPerThread, 0, kMostSockets)) {
+      !isWithin(trial.arm.socketThreads, 0, kMaxSocketThreads) ||
+      !isWithin(trial.arm.socketsPerThread, 0, kMaxSockets)) {
     throw std::runtime_error("the other host asked for a trial past the limits");
   }
   return trial;

@@ -12,11 +12,11 @@
 namespace braid::bench {
 
 // Unlike CLI::Range, this refuses "nan". `what` is the word for the amount in the error.
-inline CLI::Validator amountUpTo(double most, const char* what) {
+inline CLI::Validator amountUpTo(double maximum, const char* what) {
   const auto check = [=](const std::string& text) {
     const double amount = std::strtod(text.c_str(), nullptr);
-    const bool isValid = amount >= kLeastSeconds && amount <= most;
-    return isValid ? std::string() : fmt::format("give {} from {} to {}", what, kLeastSeconds, most);
+    const bool isValid = amount >= kMinSeconds && amount <= maximum;
+    return isValid ? std::string() : fmt::format("give {} from {} to {}", what, kMinSeconds, maximum);
   };
   return {check, ""};
 }

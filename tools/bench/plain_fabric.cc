@@ -53,7 +53,7 @@ class PlainFabric final : public Net {
 
   void* isend(void* comm, void* data, size_t bytes, void* region) override {
     const ofi::Range from{static_cast<std::byte*>(data), bytes, region};
-    const bool injects = bytes <= endpoint_->mostInjectedBytes();
+    const bool injects = bytes <= endpoint_->maxInjectedBytes();
     return post(comm, injects, [&](uint64_t tag, Request* request) {
       return injects ? endpoint_->injectTagged(from, *peer_, tag)
                      : endpoint_->sendTagged(from, *peer_, tag, request);

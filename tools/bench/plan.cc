@@ -11,18 +11,18 @@ namespace {
 
 constexpr int kSpareFiles = 64;
 
-int positiveSetting(const char* variable, int fallback, int most) {
+int positiveSetting(const char* variable, int fallback, int maximum) {
   const char* text = std::getenv(variable);
   const long value = text ? std::strtol(text, nullptr, 0) : 0;
-  return static_cast<int>(std::min<long>(value > 0 ? value : fallback, most));
+  return static_cast<int>(std::min<long>(value > 0 ? value : fallback, maximum));
 }
 
 Arm threadedStock(int coresPerRank) {
   // 4 x 4 is the usual advice for fast Ethernet. The threads spin and each direction has its own.
   const int usual = coresPerRank >= 8 ? 4 : 2;
-  const int threads = positiveSetting("NCCL_SOCKET_NTHREADS", usual, kMostSocketThreads);
+  const int threads = positiveSetting("NCCL_SOCKET_NTHREADS", usual, kMaxSocketThreads);
   return {Network::kStockSocket, threads,
-          positiveSetting("NCCL_NSOCKS_PERTHREAD", usual, kMostSockets / threads)};
+          positiveSetting("NCCL_NSOCKS_PERTHREAD", usual, kMaxSockets / threads)};
 }
 
 }  // namespace

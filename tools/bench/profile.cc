@@ -20,9 +20,9 @@ enum ProfileCase { kPingPong, kSmallMessages, kOneFlow, kManyFlows };
 // One connection that comes this near to several is not told apart from them.
 constexpr double kLimitedFlowShare = 0.8;
 
-// Three significant digits are more than a run repeats, and the file has no figure below `least`.
-double figureOf(double value, double least) {
-  return std::max(std::stod(fmt::format("{:.3g}", value)), least);
+// Three significant digits are more than a run repeats, and the file has no figure below `minimum`.
+double figureOf(double value, double minimum) {
+  return std::max(std::stod(fmt::format("{:.3g}", value)), minimum);
 }
 
 // Such as "Ethernet 100 Gb/sec (4X EDR)". Empty unless the adapter's first port is active.

@@ -13,7 +13,7 @@ namespace braid::bench {
 namespace {
 
 constexpr double kWarmUpShare = 0.2;
-static_assert(kMostConnections * sizeof(Handle) <= kMostFrameBytes);
+static_assert(kMaxConnections * sizeof(Handle) <= kMaxFrameBytes);
 
 class PeerRank {
  public:

@@ -19,7 +19,7 @@
 namespace braid::bench {
 namespace {
 
-constexpr off_t kMostOutputBytes = 2048;
+constexpr off_t kMaxOutputBytes = 2048;
 
 [[noreturn]] void failToStart() {
   throw std::system_error(errno, std::generic_category(), "cannot start a rank");
@@ -37,7 +37,7 @@ constexpr off_t kMostOutputBytes = 2048;
 
 std::string tailOf(const Descriptor& file) {
   const off_t size = lseek(file.get(), 0, SEEK_END);
-  std::string text(std::clamp<off_t>(size, 0, kMostOutputBytes), '\0');
+  std::string text(std::clamp<off_t>(size, 0, kMaxOutputBytes), '\0');
   return pread(file.get(), text.data(), text.size(), size - std::ssize(text)) > 0 ? text : "";
 }
 

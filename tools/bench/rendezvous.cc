@@ -18,11 +18,11 @@ namespace braid::bench {
 namespace {
 
 constexpr std::string_view kMagic = "braid bench ";
-constexpr size_t kMostCallers = 64;
+constexpr size_t kMaxCallers = 64;
 constexpr double kSecondsPerAttempt = 5;
 constexpr int kRetryMilliseconds = 100;
 
-std::string greeting() { return fmt::format("{}{:03}\n", kMagic, kProtocolVersion); }
+std::string hello() { return fmt::format("{}{:03}\n", kMagic, kProtocolVersion); }
 
 std::string nameOf(const Endpoint& endpoint) {
   const bool isIpv6 = endpoint.host.find(':') != std::string::npos;
@@ -78,20 +78,20 @@ Descriptor listenOn(Endpoint endpoint) {
 }
 
 struct Caller {
-  enum class Verdict { kUndecided, kStranger, kLeader };
+  enum class Verdict { kUndecided, kUnknown, kLeader };
 
   Verdict hear() {
-    const std::string expected = greeting();
+    const std::string expected = hello();
     std::string more(expected.size() - heard.size(), '\0');
     const ssize_t got = recv(socket.get(), more.data(), more.size(), MSG_DONTWAIT);
     if (got < 0 && errno == EAGAIN) return Verdict::kUndecided;
-    if (got <= 0) return Verdict::kStranger;
+    if (got <= 0) return Verdict::kUnknown;
     heard.append(more, 0, got);
-    if (!kMagic.starts_with(heard.substr(0, kMagic.size()))) return Verdict::kStranger;
+    if (!kMagic.starts_with(heard.substr(0, kMagic.size()))) return Verdict::kUnknown;
     if (heard.size() < expected.size()) return Verdict::kUndecided;
     // Another version is answered too, so that it can say what is wrong.
     send(socket.get(), expected.data(), expected.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    return heard == expected ? Verdict::kLeader : Verdict::kStranger;
+    return heard == expected ? Verdict::kLeader : Verdict::kUnknown;
   }
 
   Descriptor socket;
@@ -109,8 +109,8 @@ int connectTo(const Descriptor& socket, const addrinfo& address, Clock::time_poi
   return error;
 }
 
-void greet(Channel& listener, std::string_view command) {
-  const std::string mine = greeting();
+void answerHello(Channel& listener, std::string_view command) {
+  const std::string mine = hello();
   listener.write(mine);
   const std::string theirs = listener.read(mine.size());
   if (theirs == mine) return;
@@ -161,7 +161,7 @@ Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_vi
       caller = callers.erase(caller);
     }
     if (Descriptor socket{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      if (callers.size() == kMostCallers) callers.pop_front();
+      if (callers.size() == kMaxCallers) callers.pop_front();
       std::string address = addressOf(socket, getpeername);
       callers.push_back({std::move(socket), std::move(address)});
     }
@@ -183,7 +183,7 @@ Channel reachListener(const Endpoint& endpoint, double timeoutSeconds, std::stri
       if (error != 0) continue;
       Channel listener(std::move(socket), nameOf(endpoint));
       listener.setDeadline(after(timeoutSeconds));
-      greet(listener, command);
+      answerHello(listener, command);
       return listener;
     }
   }

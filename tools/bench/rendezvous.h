@@ -1,4 +1,4 @@
-// How two hosts find each other. Each opens with a greeting that carries the protocol's version.
+// How two hosts find each other. Each opens with a hello that carries the protocol's version.
 #pragma once
 
 #include <string>

@@ -115,10 +115,10 @@ void playRank1(const Trial& trial, const HostSettings& settings, Channel& leader
 }  // namespace
 
 Report runOnThisHost(const Plan& plan, const HostSettings& settings) {
-  constexpr int kMostRepeats = 10;
+  constexpr int kMaxRepeats = 10;
   return runPlan(plan, {describeThisHost()}, [&](const Trial& trial) {
     // Stock's sockets lose their place if a packet ends between a tiny message's length and its payload.
-    for (int repeats = 0; trial.arm.network == Network::kStockSocket && repeats < kMostRepeats; ++repeats) {
+    for (int repeats = 0; trial.arm.network == Network::kStockSocket && repeats < kMaxRepeats; ++repeats) {
       try {
         return playBothRanks(trial, settings);
       } catch (const std::runtime_error& error) {

@@ -10,11 +10,11 @@ namespace braid::bench {
 namespace {
 
 // NCCL's smallest slot. It posts whole slots, so a net cannot guess a message's size from its receive.
-constexpr size_t kLeastSlotBytes = 64 << 10;
+constexpr size_t kMinSlotBytes = 64 << 10;
 constexpr size_t kSlotAlignment = 4096;
 
 size_t slotBytesFor(size_t messageBytes) {
-  return std::max(kLeastSlotBytes, (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment);
+  return std::max(kMinSlotBytes, (messageBytes + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment);
 }
 
 // Left for the process's exit to free: after a failure the net's threads may still be writing to it.

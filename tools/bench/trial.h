@@ -20,11 +20,11 @@ inline double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-inline constexpr double kLeastSeconds = 0.001;
-inline constexpr double kMostSeconds = 600;
+inline constexpr double kMinSeconds = 0.001;
+inline constexpr double kMaxSeconds = 600;
 // Stock's own limits.
-inline constexpr int kMostSocketThreads = 16;
-inline constexpr int kMostSockets = 64;
+inline constexpr int kMaxSocketThreads = 16;
+inline constexpr int kMaxSockets = 64;
 
 enum class Network { kBraid, kStockSocket, kStockIb, kPlainFabric };
 

@@ -58,8 +58,8 @@ int postReceive(ibv_qp* queuePair, ibv_recv_wr* first, ibv_recv_wr** refused) {
   return error;
 }
 
-int pollCompletions(ibv_cq* queue, int most, ibv_wc* completions) {
-  const int polled = providersOps(queue->context).poll_cq(queue, most, completions);
+int pollCompletions(ibv_cq* queue, int maximum, ibv_wc* completions) {
+  const int polled = providersOps(queue->context).poll_cq(queue, maximum, completions);
   if (polled > 0) counted.completions += polled;
   return polled;
 }

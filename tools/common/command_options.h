@@ -71,15 +71,15 @@ void addChoice(CLI::App& command, const char* name, const std::string& help, con
 }
 
 inline void addSize(CLI::App& command, const char* names, size_t& bytes, const char* help,
-                    size_t most = size_t{1} << 30) {
-  const auto parse = [names, &bytes, most](const std::string& text) {
+                    size_t maximum = size_t{1} << 30) {
+  const auto parse = [names, &bytes, maximum](const std::string& text) {
     try {
       bytes = parseByteSize(text);
     } catch (const std::invalid_argument& error) {
       throw CLI::ValidationError(names, error.what());
     }
-    if (bytes == 0 || bytes > most) {
-      throw CLI::ValidationError(names, fmt::format("sizes run from 1 B to {}", formatByteSize(most)));
+    if (bytes == 0 || bytes > maximum) {
+      throw CLI::ValidationError(names, fmt::format("sizes run from 1 B to {}", formatByteSize(maximum)));
     }
   };
   command.add_option_function<std::string>(names, parse, help)
@@ -87,10 +87,10 @@ inline void addSize(CLI::App& command, const char* names, size_t& bytes, const c
       ->default_str(bytes == 0 ? "" : formatByteSize(bytes));
 }
 
-inline CLI::Option* addNumber(CLI::App& command, const char* names, int& value, int least, int most,
+inline CLI::Option* addNumber(CLI::App& command, const char* names, int& value, int minimum, int maximum,
                               const char* help) {
   return command.add_option(names, value, help)
-      ->check(CLI::Range(least, most).description(""))
+      ->check(CLI::Range(minimum, maximum).description(""))
       ->capture_default_str();
 }
 

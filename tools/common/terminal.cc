@@ -26,8 +26,8 @@ size_t harmlessLength(std::string_view text) {
     if (std::countl_one(next) != 1) return 0;
     code = code << 6 | (next & 0x3f);
   }
-  constexpr char32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = code >= kLeastOfLength[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
+  constexpr char32_t kMinOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
+  const bool valid = code >= kMinOfLength[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
   return valid && !steersTerminal(code) ? length : 0;
 }
 

@@ -12,7 +12,7 @@
 
 namespace braid::tools {
 
-std::string readWholeFile(const std::string& path, size_t mostBytes) {
+std::string readWholeFile(const std::string& path, size_t maxBytes) {
   const auto release = [](FILE* file) { file == stdin || std::fclose(file); };
   const std::unique_ptr<FILE, decltype(release)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rbe"));
   const auto unreadable = [&] {
@@ -20,17 +20,17 @@ std::string readWholeFile(const std::string& path, size_t mostBytes) {
   };
   const auto tooLarge = [&] {
     return std::length_error(
-        fmt::format("{} is larger than the limit of {}", path, formatByteSize(mostBytes)));
+        fmt::format("{} is larger than the limit of {}", path, formatByteSize(maxBytes)));
   };
   struct stat facts {};
   if (!file || fstat(fileno(file.get()), &facts) != 0) throw unreadable();
-  if (static_cast<size_t>(facts.st_size) > mostBytes) throw tooLarge();
+  if (static_cast<size_t>(facts.st_size) > maxBytes) throw tooLarge();
 
   std::string text;
   text.reserve(facts.st_size);
   char block[1 << 16];
   while (const size_t got = std::fread(block, 1, sizeof block, file.get())) {
-    if (text.size() + got > mostBytes) throw tooLarge();
+    if (text.size() + got > maxBytes) throw tooLarge();
     text.append(block, got);
   }
   if (std::ferror(file.get())) throw unreadable();

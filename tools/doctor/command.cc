@@ -30,8 +30,8 @@ struct Options {
   double waitSeconds = 600;
 };
 
-CLI::Option* addAmount(CLI::App& command, const char* name, double& value, double most, const char* help) {
-  return command.add_option(name, value, help)->check(bench::amountUpTo(most, "a number"));
+CLI::Option* addAmount(CLI::App& command, const char* name, double& value, double maximum, const char* help) {
+  return command.add_option(name, value, help)->check(bench::amountUpTo(maximum, "a number"));
 }
 
 void declareOptions(CLI::App& command, Options& options) {
@@ -51,11 +51,11 @@ void declareOptions(CLI::App& command, Options& options) {
                               addAmount(command, "--wait", options.waitSeconds, kDay, "Seconds to listen")
                                   ->needs(listen)
                                   ->capture_default_str(),
-                              addAmount(command, "--seconds", options.check.seconds, bench::kMostSeconds,
+                              addAmount(command, "--seconds", options.check.seconds, bench::kMaxSeconds,
                                         "Length of each measurement")
                                   ->needs(connect)
                                   ->capture_default_str(),
-                              addAmount(command, "--min-gbps", options.check.leastGbps, 1e6,
+                              addAmount(command, "--min-gbps", options.check.minGbps, 1e6,
                                         "Call a rail slow under this many Gb/s")}) {
     option->group(kTwoHostsGroup);
   }
@@ -82,7 +82,7 @@ void meetOtherHost(Options& options, Checkup& checkup) {
 
 void runDoctor(Options& options) {
   const bool hasPeer = options.listen || options.connect;
-  if (options.check.leastGbps > 0 && !hasPeer)
+  if (options.check.minGbps > 0 && !hasPeer)
     throw CLI::ValidationError("--min-gbps", "needs --listen or --connect");
   if (options.env) return tools::printWhole(environmentFor(options.subject));
 

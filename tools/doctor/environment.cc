@@ -16,9 +16,9 @@
 namespace braid::doctor {
 namespace {
 
-constexpr size_t kMostConfBytes = 64 << 10;
+constexpr size_t kMaxConfBytes = 64 << 10;
 constexpr size_t kLongestField = 1023;  // NCCL cuts names and values here
-constexpr int kMostMistakesInFile = 10;
+constexpr int kMaxMistakesInFile = 10;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 using Origins = std::map<std::string, std::string>;
@@ -63,7 +63,7 @@ class ConfReader {
       start = end + 1;
       if (!keepsReturns && line.ends_with('\r')) line.pop_back();
       const std::string place = fmt::format("{}:{}", path, number);
-      if (const std::string how = misreadingOf(line); !how.empty() && ++mistakes <= kMostMistakesInFile) {
+      if (const std::string how = misreadingOf(line); !how.empty() && ++mistakes <= kMaxMistakesInFile) {
         checkup_.warn("conf-misread", fmt::format("{}: NCCL {}", place, how),
                       "write NAME=value and nothing else on the line, in a file without a byte-order mark");
       }
@@ -84,11 +84,11 @@ class ConfReader {
     if (error != 0 && !isNamed) return {};
     try {
       if (error != 0) throw std::runtime_error("NCCL_CONF_FILE names " + path + ": " + std::strerror(error));
-      if (S_ISREG(about.st_mode)) return tools::readWholeFile(path == "-" ? "./-" : path, kMostConfBytes);
+      if (S_ISREG(about.st_mode)) return tools::readWholeFile(path == "-" ? "./-" : path, kMaxConfBytes);
       if (path != "/dev/null") throw std::runtime_error(path + " is not a regular file");
     } catch (const std::exception& failure) {
       checkup_.warn("conf-unread", fmt::format("{}, so this report leaves it out", failure.what()),
-                    fmt::format("make it a readable file of at most {} KiB", kMostConfBytes >> 10));
+                    fmt::format("make it a readable file of at most {} KiB", kMaxConfBytes >> 10));
     }
     return {};
   }

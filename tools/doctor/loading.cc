@@ -16,7 +16,7 @@
 namespace braid::doctor {
 namespace {
 
-constexpr size_t kMostLibraryBytes = size_t{256} << 20;
+constexpr size_t kMaxLibraryBytes = size_t{256} << 20;
 constexpr const char* kUseEnvLines = "start the job with the lines that `braid doctor --env` prints";
 
 struct Opened {
@@ -156,7 +156,7 @@ Result<std::string> pathOfLibrary(const std::string& name) {
 
 bool isSameLibrary(const std::string& one, const std::string& other) {
   try {
-    return tools::readWholeFile(one, kMostLibraryBytes) == tools::readWholeFile(other, kMostLibraryBytes);
+    return tools::readWholeFile(one, kMaxLibraryBytes) == tools::readWholeFile(other, kMaxLibraryBytes);
   } catch (const std::exception&) {
     return false;
   }

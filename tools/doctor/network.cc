@@ -20,7 +20,7 @@ namespace braid::doctor {
 namespace {
 
 constexpr const char* kSeeNics =
-    "mend what it names, or choose other NICs with NCCL_IB_HCA, NCCL_SOCKET_IFNAME or NCCL_BRAID_TRANSPORT";
+    "fix what it names, or choose other NICs with NCCL_IB_HCA, NCCL_SOCKET_IFNAME or NCCL_BRAID_TRANSPORT";
 
 // The sinks take no context.
 struct Heard {

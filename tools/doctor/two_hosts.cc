@@ -21,7 +21,7 @@ using bench::FrameType;
 
 constexpr double kSlowShare = 0.5;  // of the best rail of the kind, each taken against its nominal speed
 constexpr size_t kLargeMessageBytes = 512 << 10;
-constexpr size_t kMostPeerRails = 64;
+constexpr size_t kMaxPeerRails = 64;
 
 // The leader's rail, and the listener's.
 using RailPair = std::array<const RailFacts*, 2>;
@@ -158,12 +158,12 @@ class RailChecker {
           best = other;
       }
       const bool lags = shareOf(index) < kSlowShare * shareOf(best);
-      const bool isUnderFloor = link.gbps < check_.leastGbps && !pairs[index][rank_]->fallback;
+      const bool isUnderFloor = link.gbps < check_.minGbps && !pairs[index][rank_]->fallback;
       if (link.state != "ok" || (!lags && !isUnderFloor)) continue;
       link.state = "slow";
       const std::string yardstick =
           lags ? fmt::format("{} carries {:.2f}", nameOf(checkup_.links[best]), checkup_.links[best].gbps)
-               : fmt::format("--min-gbps asks for {}", check_.leastGbps);
+               : fmt::format("--min-gbps asks for {}", check_.minGbps);
       checkup_.error("rail-slow",
                      fmt::format("{} carries {:.2f} Gb/s, where {}", nameOf(link), link.gbps, yardstick),
                      "look for other traffic, rate limits (`tc qdisc`) and errors (`ethtool -S`) at both "
@@ -208,7 +208,7 @@ Checkup introduce(const Checkup& checkup, bool leads, bench::Channel& peer) {
   if (!leads) peer.send(FrameType::kHost, formatJson(told));
   Checkup other = parseJson(peer.receive(FrameType::kHost));
   if (leads) peer.send(FrameType::kHost, formatJson(told));
-  if (other.rails.size() > kMostPeerRails)
+  if (other.rails.size() > kMaxPeerRails)
     throw std::runtime_error("the other host claims more rails than Braid can have");
   return other;
 }

@@ -8,7 +8,7 @@ namespace braid::doctor {
 
 struct RailCheck {
   double seconds = 0.5;  // of each timed part
-  double leastGbps = 0;
+  double minGbps = 0;
   double timeoutSeconds = 0;
 };
 

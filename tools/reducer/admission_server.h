@@ -1,4 +1,4 @@
-// The reducer's port. It hears applications, and hands those that prove the secret to the roster.
+// The reducer's port. It hears applications, and hands those that prove the secret to the session table.
 #pragma once
 
 #include "plugin/base/os/epoll.h"
@@ -6,10 +6,10 @@
 
 namespace braid::tools::reducer {
 
-class Reception {
+class AdmissionServer {
  public:
-  Reception(Fd listener, collnet::Secret secret, Roster& roster)
-      : listener_(std::move(listener)), secret_(std::move(secret)), roster_(roster) {}
+  AdmissionServer(Fd listener, collnet::Secret secret, SessionTable& sessions)
+      : listener_(std::move(listener)), secret_(std::move(secret)), sessionTable_(sessions) {}
 
   // Returns once `stop` is readable.
   Status serveUntil(const Fd& stop);
@@ -25,14 +25,14 @@ class Reception {
   void acceptCallers();
   void hear(Callers::iterator caller);
   Status decide(Caller& caller);
-  void dismiss(Callers::iterator caller, const std::string& why);
+  void drop(Callers::iterator caller, const std::string& why);
 
   static constexpr uint64_t kStopKey = 0;
   static constexpr uint64_t kListenerKey = 1;
 
   Fd listener_;
   const collnet::Secret secret_;
-  Roster& roster_;
+  SessionTable& sessionTable_;
   Epoll epoll_;
   Callers callers_;
   uint64_t lastKey_ = kListenerKey;

@@ -21,7 +21,7 @@ Endpoint parseListenAddress(const std::string& text) {
 
 size_t parseMemory(const std::string& text) {
   try {
-    if (const size_t bytes = parseByteSize(text); bytes >= reducer::leastMemoryBytes()) return bytes;
+    if (const size_t bytes = parseByteSize(text); bytes >= reducer::minMemoryBytes()) return bytes;
   } catch (const std::invalid_argument& error) {
     throw CLI::ValidationError("--memory", error.what());
   }

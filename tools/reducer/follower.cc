@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 using collnet::Collective;
 
-constexpr Duration kRollCallInterval = 20ms;
+constexpr Duration kMemberCheckInterval = 20ms;
 
 // Connections can only be polled. Napping for a sixteenth of the wait so far adds little to it.
 void rest(Duration waited) {
@@ -32,16 +32,16 @@ Status Follower::run(const std::atomic<bool>& stopping) {
 Status Follower::follow(const std::atomic<bool>& stopping) {
   BRAID_TRY(engine_.prepare());
   Time lastStep = Clock::now();
-  for (Time nextRollCall = lastStep; !stopping;) {
+  for (Time nextMemberCheck = lastStep; !stopping;) {
     const uint64_t steps = engine_.steps();
     BRAID_TRY(startAnnounced());
     BRAID_TRY(engine_.advance());
     const Time now = Clock::now();
     // While only results remain, a worker that has its own may go as it likes.
-    if (now >= nextRollCall && (engine_.idle() || engine_.collecting())) {
-      auto allLeft = callRoll();
+    if (now >= nextMemberCheck && (engine_.idle() || engine_.collecting())) {
+      auto allLeft = checkMembers();
       if (!allLeft.ok() || *allLeft) return allLeft.status();
-      nextRollCall = now + kRollCallInterval;
+      nextMemberCheck = now + kMemberCheckInterval;
     }
     if (engine_.steps() != steps) lastStep = now;
     rest(now - lastStep);
@@ -63,7 +63,7 @@ Status Follower::startAnnounced() {
 }
 
 // Finds the workers that have gone, and any that goes on after another has left.
-Result<bool> Follower::callRoll() {
+Result<bool> Follower::checkMembers() {
   size_t left = 0;
   size_t leaver = 0;
   std::optional<collnet::Operation> goingOn;

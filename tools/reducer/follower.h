@@ -17,7 +17,7 @@ class Follower {
  private:
   Status follow(const std::atomic<bool>& stopping);
   Status startAnnounced();
-  Result<bool> callRoll();
+  Result<bool> checkMembers();
 
   const collnet::Schedule& schedule_;
   const size_t workers_;

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "plugin/abi/transports.h"
-#include "plugin/base/util/log.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/log.h"
 #include "plugin/core/network.h"
 #include "tools/common/own_process.h"
 #include "tools/common/terminal.h"
@@ -57,7 +57,7 @@ Result<tcp::Listener> listenAt(const Endpoint& endpoint) {
 
 }  // namespace
 
-size_t leastMemoryBytes() { return Session::memoryFor({.workers = 2, .reducers = 1}); }
+size_t minMemoryBytes() { return Session::memoryFor({.workers = 2, .reducers = 1}); }
 
 Status run(const Options& options) {
   log::setSink(options.verbose ? printLine<true> : printLine<false>);
@@ -72,10 +72,10 @@ Status run(const Options& options) {
   Network& network = perProcess<ReducerNetwork>();
   BRAID_TRY(network.devices().device(0).status());
 
-  Roster roster(network, network.devices().count(), options.memoryBytes);
-  Reception reception(std::move(listener->socket), *secret, roster);
+  SessionTable sessions(network, network.devices().count(), options.memoryBytes);
+  AdmissionServer admissionServer(std::move(listener->socket), *secret, sessions);
   log::startUp("listening on " + Endpoint{options.listen.address, listener->port}.text());
-  BRAID_TRY(reception.serveUntil(*stop));
+  BRAID_TRY(admissionServer.serveUntil(*stop));
   log::startUp("stopping");
   return {};
 }

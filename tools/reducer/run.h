@@ -12,7 +12,7 @@ struct Options {
   bool verbose = false;
 };
 
-size_t leastMemoryBytes();
+size_t minMemoryBytes();
 
 // Takes over the process's signals, limits and log, and serves until SIGTERM or SIGINT.
 Status run(const Options& options);

@@ -1,7 +1,7 @@
 #include "tools/reducer/session.h"
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 #include "tools/reducer/follower.h"
 
@@ -19,7 +19,7 @@ collnet::ReducerSchedule scheduleFor(const collnet::Application& application) {
 
 size_t Session::memoryFor(const collnet::Application& application) {
   return collnet::Engine::memoryFor(scheduleFor(application)) +
-         application.workers * collnet::Channel::kMostBufferedBytes;
+         application.workers * collnet::Channel::kMaxBufferedBytes;
 }
 
 Session::Session(Network& network, int device, uint64_t number, const collnet::Application& first)
@@ -30,7 +30,7 @@ Session::Session(Network& network, int device, uint64_t number, const collnet::A
       site_(network, device),
       schedule_(scheduleFor(first)),
       channels_(first.workers),
-      lifelines_(first.workers) {}
+      controlSockets_(first.workers) {}
 
 Session::~Session() {
   requestStop();
@@ -48,14 +48,14 @@ Result<Session::Seat> Session::seat(const collnet::Application& application, con
   BRAID_TRY(address.status());
   channel->aimAt(application.address);
   channels_[application.rank] = std::move(channel);
-  return Seat{*address, &lifelines_[application.rank]};
+  return Seat{*address, &controlSockets_[application.rank]};
 }
 
 bool Session::assemble() {
   if (thread_.joinable() || ended_) return false;
   auto complete = openChannels();
   if (complete.ok() && !*complete) return true;
-  lifelines_.clear();
+  controlSockets_.clear();
   Status failure = complete.status();
   try {
     if (failure.ok()) thread_ = std::thread([this] { serve(); });
@@ -80,7 +80,7 @@ Result<bool> Session::openChannels() {
   if (open == channels_.size()) return true;
   for (size_t rank = 0; rank < channels_.size(); ++rank) {
     std::byte any{};
-    if (channels_[rank] && !tcp::receiveSome(lifelines_[rank], {&any, 1}).ok())
+    if (channels_[rank] && !tcp::receiveSome(controlSockets_[rank], {&any, 1}).ok())
       return Status(Blame::kPeer, channels_[rank]->peer() + " gave up before all had joined");
   }
   if (Clock::now() < deadline_) return false;

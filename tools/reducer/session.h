@@ -14,7 +14,7 @@ class Session {
  public:
   struct Seat {
     collnet::Address address;
-    Fd* lifeline;  // takes the admission's socket, whose end means that the worker has given up
+    Fd* controlSocket;  // takes the admission's socket, whose end means that the worker has given up
   };
 
   // The most that such a group can hold.
@@ -42,7 +42,7 @@ class Session {
   const collnet::Site site_;
   const collnet::ReducerSchedule schedule_;
   collnet::Channels channels_;  // by rank; null until the worker has applied
-  std::vector<Fd> lifelines_;
+  std::vector<Fd> controlSockets_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> ended_{false};
   std::thread thread_;

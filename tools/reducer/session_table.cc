@@ -5,7 +5,7 @@
 namespace braid::tools::reducer {
 
 // All are asked before the first is waited for.
-Roster::~Roster() {
+SessionTable::~SessionTable() {
   for (auto& [key, session] : sessions_) session.requestStop();
   if (sessions_.empty()) return;
   sessions_.clear();
@@ -13,14 +13,14 @@ Roster::~Roster() {
   std::this_thread::sleep_for(std::chrono::milliseconds(300));
 }
 
-Result<Session::Seat> Roster::admit(const collnet::Application& application, const Endpoint& from) {
-  if (application.workers > collnet::kMostMembers || application.rank >= application.workers ||
-      application.reducers > kMostReducers || application.reducerIndex >= application.reducers) {
+Result<Session::Seat> SessionTable::admit(const collnet::Application& application, const Endpoint& from) {
+  if (application.workers > collnet::kMaxMembers || application.rank >= application.workers ||
+      application.reducers > kMaxReducers || application.reducerIndex >= application.reducers) {
     return Status(Blame::kUsage, "the application's numbers are out of range");
   }
   const std::pair key(application.group, application.reducerIndex);
   if (!sessions_.contains(key)) {
-    tend();
+    onTick();
     BRAID_TRY(checkRoomFor(application));
     ++opened_;
     sessions_.try_emplace(key, network_, static_cast<int>(opened_ % devices_), opened_, application);
@@ -28,14 +28,14 @@ Result<Session::Seat> Roster::admit(const collnet::Application& application, con
   return sessions_.at(key).seat(application, from);
 }
 
-bool Roster::tend() {
+bool SessionTable::onTick() {
   bool assembling = false;
   for (auto& [key, session] : sessions_) assembling |= session.assemble();
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.ended(); });
   return assembling;
 }
 
-Status Roster::checkRoomFor(const collnet::Application& application) const {
+Status SessionTable::checkRoomFor(const collnet::Application& application) const {
   size_t free = memoryBytes_;
   for (const auto& [key, session] : sessions_) free -= session.memoryBytes();
   const size_t needed = Session::memoryFor(application);

@@ -7,16 +7,16 @@
 
 namespace braid::tools::reducer {
 
-class Roster {
+class SessionTable {
  public:
-  Roster(Network& network, int devices, size_t memoryBytes)
+  SessionTable(Network& network, int devices, size_t memoryBytes)
       : network_(network), devices_(devices), memoryBytes_(memoryBytes) {}
-  ~Roster();
+  ~SessionTable();
 
   Result<Session::Seat> admit(const collnet::Application& application, const Endpoint& from);
 
   // Starts the groups that are complete and frees those that have ended. True while one is assembling.
-  bool tend();
+  bool onTick();
 
  private:
   Status checkRoomFor(const collnet::Application& application) const;

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostReportFiles = 100'000;
+constexpr size_t kMaxReportFiles = 100'000;
 
 struct ReportOptions {
   std::vector<std::string> folders;
@@ -32,9 +32,9 @@ std::vector<fs::path> recordFilesIn(const std::vector<std::string>& folders) {
       throw std::runtime_error(folder + " is not a folder; name the one that NCCL_BRAID_METRICS_DIR did");
     for (const auto& entry :
          fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
-      if (++seen > kMostReportFiles)
+      if (++seen > kMaxReportFiles)
         throw std::runtime_error(
-            fmt::format("{} has more than {} files; name one with only records", folder, kMostReportFiles));
+            fmt::format("{} has more than {} files; name one with only records", folder, kMaxReportFiles));
       const fs::path ending = entry.path().extension();
       std::error_code brokenLink;
       if (entry.is_regular_file(brokenLink) && ending != ".prom" && ending != ".new")
@@ -56,7 +56,7 @@ void printReport(const ReportOptions& options) {
   };
   for (const fs::path& file : recordFilesIn(options.folders)) {
     try {
-      records.push_back(report::parseRecord(readWholeFile(file, report::kMostRecordBytes)));
+      records.push_back(report::parseRecord(readWholeFile(file, report::kMaxRecordBytes)));
       records.back().file = file;
     } catch (const std::length_error&) {
       skip(file, "it is over 16 MiB, and no record is");

@@ -10,7 +10,7 @@ namespace braid::tools::report {
 namespace {
 
 constexpr double kSecondsOfDoubt = 1;  // about which of two hosts wrote first
-constexpr double kLeastBytesForARate = 1 << 20;
+constexpr double kMinBytesForARate = 1 << 20;
 constexpr double kTimesSlowerThatStandsOut = 3;
 
 bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }
@@ -76,7 +76,7 @@ std::vector<Finding> findSlowLinks(const Job& job) {
   }
   std::vector<Link> links;
   for (const auto& [text, link] : byText) {
-    if (link.bytes >= kLeastBytesForARate && link.seconds > 0) links.push_back(link);
+    if (link.bytes >= kMinBytesForARate && link.seconds > 0) links.push_back(link);
   }
   if (links.size() < 2) return {};
   std::ranges::sort(links, {}, &Link::rate);

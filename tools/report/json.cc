@@ -10,7 +10,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kNewestRecordVersion = 1;
-constexpr int kMostDepth = 8;
+constexpr int kMaxDepth = 8;
 
 // It will be printed, so it must not steer a terminal.
 std::string textAt(const Json& object, const char* name) {
@@ -134,7 +134,7 @@ class Trace {
 
 Record parseRecord(std::string_view text) {
   const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMostDepth) throw std::runtime_error("it is not a flight record of Braid");
+    if (depth > kMaxDepth) throw std::runtime_error("it is not a flight record of Braid");
     return true;
   };
   const Json object = Json::parse(text.begin(), text.end(), shallow, false);

@@ -7,8 +7,8 @@
 namespace braid::tools::report {
 namespace {
 
-constexpr size_t kMostFindings = 10;
-constexpr size_t kMostRows = 64;
+constexpr size_t kMaxFindings = 10;
+constexpr size_t kMaxRows = 64;
 
 std::string stateOf(const Job& job, const Record* latest) {
   if (latest == nullptr) return "no record";
@@ -30,12 +30,12 @@ std::string stateOf(const Job& job, const Record* latest) {
 
 std::string textOf(const Job& job, const std::vector<Finding>& findings) {
   std::string text = findings.empty() ? "No culprit: the records show no stall, error or slow link.\n" : "";
-  for (size_t index = 0; index < std::min(findings.size(), kMostFindings); ++index) {
+  for (size_t index = 0; index < std::min(findings.size(), kMaxFindings); ++index) {
     text += fmt::format("{}: {}\n  {}.\n", index == 0 ? "Likely culprit" : "Also", findings[index].culprit,
                         findings[index].evidence);
   }
-  if (findings.size() > kMostFindings)
-    text += fmt::format("--json has {} more.\n", findings.size() - kMostFindings);
+  if (findings.size() > kMaxFindings)
+    text += fmt::format("--json has {} more.\n", findings.size() - kMaxFindings);
 
   std::vector<const Job::Process*> rows;
   double newest = 0;
@@ -49,7 +49,7 @@ std::string textOf(const Job& job, const std::vector<Finding>& findings) {
   std::ranges::sort(rows, {},
                     [](const Job::Process* row) { return std::pair(row->label.find(" on "), row->label); });
   text += fmt::format("\n{:<{}}  {:>8}  {:>10}  State\n", "Process", width, "Age (s)", "Sent (MB)");
-  for (size_t index = 0; index < std::min(rows.size(), kMostRows); ++index) {
+  for (size_t index = 0; index < std::min(rows.size(), kMaxRows); ++index) {
     const Record* latest = rows[index]->latest();
     double sent = 0;
     for (size_t one = 0; latest != nullptr && one < latest->connections.size(); ++one)
@@ -58,7 +58,7 @@ std::string textOf(const Job& job, const std::vector<Finding>& findings) {
                         latest == nullptr ? "-" : fmt::format("{:.0f}", newest - latest->written),
                         latest == nullptr ? "-" : fmt::format("{:.1f}", sent), stateOf(job, latest));
   }
-  if (rows.size() > kMostRows) text += fmt::format("and {} more\n", rows.size() - kMostRows);
+  if (rows.size() > kMaxRows) text += fmt::format("and {} more\n", rows.size() - kMaxRows);
   return text;
 }
 

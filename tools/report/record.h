@@ -57,7 +57,7 @@ struct Record {
   std::vector<RecordedConnection> connections;
 };
 
-inline constexpr size_t kMostRecordBytes = 16 << 20;
+inline constexpr size_t kMaxRecordBytes = 16 << 20;
 
 // Throws with the reason if the text is no whole record of a known version.
 Record parseRecord(std::string_view text);

@@ -85,9 +85,9 @@ size_t labelLength(std::string_view line) {
 }
 
 std::string_view withoutLabels(std::string_view line) {
-  constexpr int kMostLabels = 8;
+  constexpr int kMaxLabels = 8;
   line = trim(line);
-  for (int label = 0; label < kMostLabels; ++label) {
+  for (int label = 0; label < kMaxLabels; ++label) {
     const size_t length = labelLength(line);
     if (length == 0) break;
     line = trim(line.substr(length));

@@ -20,10 +20,10 @@ std::string Log::whyNoRows() const {
 }
 
 Log readLog(const std::string& file) {
-  constexpr size_t kMostBytes = size_t{1} << 30;
+  constexpr size_t kMaxBytes = size_t{1} << 30;
   std::string text;
   try {
-    text = tools::readWholeFile(file, kMostBytes);
+    text = tools::readWholeFile(file, kMaxBytes);
   } catch (const std::length_error& error) {
     throw std::runtime_error(fmt::format("{}; split it, or log fewer NCCL_DEBUG_SUBSYS", error.what()));
   }

@@ -44,7 +44,7 @@ class Parser {
   }
 
  private:
-  static constexpr size_t kMostWarnings = 10;
+  static constexpr size_t kMaxWarnings = 10;
   static constexpr size_t kLongestText = 256;
 
   // A rank may fail after another has printed the footer, so a failure counts against the table last begun,
@@ -120,8 +120,8 @@ class Parser {
   }
 
   void enter(Part part) {
-    constexpr size_t kMostParts = 1'000'000;
-    if (++parts_ > kMostParts)
+    constexpr size_t kMaxParts = 1'000'000;
+    if (++parts_ > kMaxParts)
       throw std::length_error("has more than the limit of a million rows and headings");
     closeRow();
     if (part_ > part || (part_ == part && part < Part::kRows)) closeTable();
@@ -160,7 +160,7 @@ class Parser {
   }
 
   void warn(size_t line, std::string_view text) {
-    if (log_.warnings.size() < kMostWarnings) {
+    if (log_.warnings.size() < kMaxWarnings) {
       log_.warnings.push_back(fmt::format("line {}: {}", line, text));
     } else {
       ++unsaid_;

@@ -11,7 +11,7 @@ namespace braid::results {
 namespace {
 
 constexpr size_t kFiguresInPiece = 4;
-constexpr size_t kMostFigures = 64;
+constexpr size_t kMaxFigures = 64;
 
 bool takeCount(std::string_view& text, uint64_t& count) {
   const std::string_view word = takeWord(text);
@@ -61,7 +61,7 @@ std::optional<Columns> Columns::ofHeader(std::string_view line) {
 
   Columns columns{.hasRoot = false, .countsWrong = false, .microsecondsPerUnit = isFirstRelease ? 1e3 : 1};
   std::vector<size_t> times;
-  for (size_t place = 0; !line.empty() && place < kMostFigures; ++place) {
+  for (size_t place = 0; !line.empty() && place < kMaxFigures; ++place) {
     const std::string name = lowerCase(takeWord(line));
     if (name == "root") columns.hasRoot = true;
     if (name == "#wrong") columns.countsWrong = true;
@@ -97,7 +97,7 @@ std::optional<RowBuilder::Figure> RowBuilder::takeFigure(std::string_view& text)
 
 std::vector<RowBuilder::Figure> RowBuilder::takeFigures(std::string_view& text) {
   std::vector<Figure> figures;
-  while (figures.size() < kMostFigures) {
+  while (figures.size() < kMaxFigures) {
     const std::optional<Figure> figure = takeFigure(text);
     if (!figure) break;
     figures.push_back(*figure);

@@ -16,8 +16,8 @@ namespace {
 using namespace rig;
 
 constexpr int kRoundsForComparing = 5;
-constexpr int kMostMicroseconds = 100'000;
-constexpr int kMostMegabits = 10'000'000;
+constexpr int kMaxMicroseconds = 100'000;
+constexpr int kMaxMegabits = 10'000'000;
 
 // For an enumeration whose values index `table`.
 template <class T, class Table, class Name>
@@ -29,8 +29,8 @@ Choices<T> choicesOf(const Table& table, const Name& name) {
 }
 
 void addMachineOptions(CLI::App& command, Options& options) {
-  addNumber(command, "-N,--nodes", options.nodes, 1, kMostRanks, "Nodes to emulate");
-  addNumber(command, "-g,--gpus", options.gpus, 1, kMostGpus, "GPUs on each node");
+  addNumber(command, "-N,--nodes", options.nodes, 1, kMaxRanks, "Nodes to emulate");
+  addNumber(command, "-g,--gpus", options.gpus, 1, kMaxGpus, "GPUs on each node");
   command.add_flag("--process-per-node", options.processPerNode,
                    "A thread for each GPU instead of a process");
   addNumber(command, "--sm", options.computeCapability, 70, 120, "Compute capability; NCCL flushes below 90");
@@ -49,12 +49,12 @@ void addNetworkOptions(CLI::App& command, Options& options) {
             "Emulate the instance's network, this many times slower")
       ->needs("--instance")
       ->default_str("");
-  addNumber(command, "--delay-us", link.delayMicroseconds, 0, kMostMicroseconds, "One way between nodes");
-  addNumber(command, "--rate-mbit", link.megabits, 0, kMostMegabits,
+  addNumber(command, "--delay-us", link.delayMicroseconds, 0, kMaxMicroseconds, "One way between nodes");
+  addNumber(command, "--rate-mbit", link.megabits, 0, kMaxMegabits,
             "Out of and into each node; 0 is no limit");
-  addNumber(command, "--jitter-us", link.jitterMicroseconds, 0, kMostMicroseconds,
+  addNumber(command, "--jitter-us", link.jitterMicroseconds, 0, kMaxMicroseconds,
             "The most that a write is delayed further, at random");
-  addNumber(command, "--reducers", options.reducers, 0, LinkModel::kMostNodes - kMostRanks,
+  addNumber(command, "--reducers", options.reducers, 0, LinkModel::kMaxNodes - kMaxRanks,
             "Start reduction servers as further nodes, and turn CollNet on");
   command
       .add_option("--launcher", options.launchers,
@@ -75,7 +75,7 @@ void addWorkOptions(CLI::App& command, Options& options) {
   addNumber(command, "--rounds", options.rounds, 1, 1000, "The median counts; 5 with --net both");
   addSize(command, "--round-bytes", options.roundBytes, "Fewer iterations where a round would exceed this");
   command.add_flag("!--no-in-place", options.inPlace, "Run out of place only");
-  addNumber(command, "-r,--root", options.root, 0, kMostRanks - 1, "Root of broadcast and reduce");
+  addNumber(command, "-r,--root", options.root, 0, kMaxRanks - 1, "Root of broadcast and reduce");
   command.add_flag("--register", options.registerBuffers, "Register the buffers with NCCL");
   addChoice<std::string>(command, "--algo", "Force the algorithm where a collective has it",
                          {{"ring", {"Ring"}},
@@ -133,7 +133,7 @@ void applyInstance(const CLI::App& command, Options& options) {
   auto found = tuner::findProfile(options.instanceName);
   if (!found.ok()) throw CLI::ValidationError("--instance", found.status().message());
   const tuner::Profile& profile = options.instance.emplace(*found);
-  if (profile.gpus > 0 && command.count("--gpus") == 0) options.gpus = std::min(profile.gpus, kMostGpus);
+  if (profile.gpus > 0 && command.count("--gpus") == 0) options.gpus = std::min(profile.gpus, kMaxGpus);
   if (profile.gpus > 0 && options.gpus > profile.gpus) {
     throw CLI::ValidationError("--gpus", fmt::format("{} has only {}", profile.name, profile.gpus));
   }
@@ -141,16 +141,16 @@ void applyInstance(const CLI::App& command, Options& options) {
     options.computeCapability = profile.computeCapability;
   if (options.slowdown == 0) return;
 
-  const auto slowed = [&](const char* option, int& value, double figure, int most) {
+  const auto slowed = [&](const char* option, int& value, double figure, int maximum) {
     if (command.count(option) > 0) return;
-    if (figure > most)
-      throw CLI::ValidationError("--slowdown", fmt::format("{} would be above {}", option, most));
+    if (figure > maximum)
+      throw CLI::ValidationError("--slowdown", fmt::format("{} would be above {}", option, maximum));
     value = std::max(static_cast<int>(std::lround(figure)), 1);
   };
   slowed("--delay-us", options.link.delayMicroseconds, profile.latencyUs * options.slowdown,
-         kMostMicroseconds);
+         kMaxMicroseconds);
   slowed("--rate-mbit", options.link.megabits, profile.nics * profile.nicGbps * 1e3 / options.slowdown,
-         kMostMegabits);
+         kMaxMegabits);
 }
 
 // Lets the defaults give way to what was asked for.
@@ -164,8 +164,8 @@ void validate(const Options& options) {
   const auto require = [](bool holds, const std::string& otherwise) {
     if (!holds) throw CLI::ValidationError(otherwise);
   };
-  require(options.ranks() >= 2 && options.ranks() <= kMostRanks,
-          fmt::format("--nodes times --gpus is {}, and must be from 2 to {}", options.ranks(), kMostRanks));
+  require(options.ranks() >= 2 && options.ranks() <= kMaxRanks,
+          fmt::format("--nodes times --gpus is {}, and must be from 2 to {}", options.ranks(), kMaxRanks));
   require(options.minBytes <= options.maxBytes, "--min-bytes is larger than --max-bytes");
   require(options.root < options.ranks(), fmt::format("--root must be below the {} ranks", options.ranks()));
   require(std::ssize(options.nics) <= options.gpus, "--nics names more NICs than there are GPUs on a node");

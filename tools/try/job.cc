@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 // The first rank to fail is often not the cause, so the others get this long to speak.
 constexpr auto kGrace = 300ms;
-constexpr size_t kMostQuotedLines = 4;
+constexpr size_t kMaxQuotedLines = 4;
 
 }  // namespace
 
@@ -140,9 +140,10 @@ PluginLog Job::readEvidence(Faults& faults) const {
                                  options.asIs ? "; `braid doctor --env` prints what a job needs" : "");
     }
     plugin.read(log.text);
-    for (const std::string& complaint : log.complaints) {
-      if (complaint.find("WARN NET/Braid") != std::string::npos && warnings.insert(complaint).second) {
-        printMessage(fmt::format("rank {}: {}", rank, complaint));
+    for (const std::string& reconnectRequest : log.reconnectRequests) {
+      if (reconnectRequest.find("WARN NET/Braid") != std::string::npos &&
+          warnings.insert(reconnectRequest).second) {
+        printMessage(fmt::format("rank {}: {}", rank, reconnectRequest));
       }
     }
   }
@@ -169,10 +170,10 @@ std::string Job::quoteLogs() const {
     const RankLog log = RankLog::read(rig_.workspace.logFile(network_, rank));
     const std::string source =
         step == 1 ? fmt::format("rank {}", rank) : fmt::format("ranks {}-{}", rank, rank + step - 1);
-    for (size_t i = 0; i < log.complaints.size(); ++i) {
+    for (size_t i = 0; i < log.reconnectRequests.size(); ++i) {
       // The first lines tend to hold the cause, and the last a dying process's words.
-      if (i >= kMostQuotedLines && i + 1 < log.complaints.size()) continue;
-      text += fmt::format("\n  log of {}: {}", source, log.complaints[i]);
+      if (i >= kMaxQuotedLines && i + 1 < log.reconnectRequests.size()) continue;
+      text += fmt::format("\n  log of {}: {}", source, log.reconnectRequests[i]);
     }
   }
   return text;

@@ -13,8 +13,8 @@
 
 namespace braid::tools::rig {
 
-inline constexpr int kMostRanks = 32;
-inline constexpr size_t kMostBytes = size_t{1} << 30;
+inline constexpr int kMaxRanks = 32;
+inline constexpr size_t kMaxBytes = size_t{1} << 30;
 
 enum class Network { kBraid, kStock };
 enum class Lifecycle { kBootstrap, kSplit, kAbort, kRecreate, kWindow };
@@ -64,8 +64,9 @@ struct Options {
   int ranksPerProcess() const { return processPerNode ? gpus : 1; }
   size_t bufferBytes() const { return std::max(maxBytes, ranks() * sizeof(double)); }
   // How often an operation of `bytes` runs where `wanted` were asked for.
-  int repeatsFor(int wanted, size_t bytes, int least) const {
-    return roundBytes == 0 ? wanted : static_cast<int>(std::clamp<size_t>(roundBytes / bytes, least, wanted));
+  int repeatsFor(int wanted, size_t bytes, int minimum) const {
+    return roundBytes == 0 ? wanted
+                           : static_cast<int>(std::clamp<size_t>(roundBytes / bytes, minimum, wanted));
   }
 };
 

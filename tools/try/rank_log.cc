@@ -20,7 +20,7 @@ bool explainsUnloadedPlugin(const std::string& message) {
          (has("network plugin") && has("is unsupported"));
 }
 
-std::optional<std::string> complaintIn(const std::string& line) {
+std::optional<std::string> reconnectRequestIn(const std::string& line) {
   if (const auto warning = after(line, "NCCL WARN ")) return "NCCL WARN " + *warning;
   if (auto message = after(line, "NCCL INFO "))
     return explainsUnloadedPlugin(*message) ? message : std::nullopt;
@@ -40,9 +40,10 @@ RankLog RankLog::read(const std::filesystem::path& file) {
   for (std::string line; std::getline(stream, line);) {
     log.text.append(line).push_back('\n');
     if (const auto network = after(line, "NCCL INFO Using network ")) log.networks.push_back(*network);
-    const auto complaint = complaintIn(line);
-    if (complaint && std::ranges::find(log.complaints, *complaint) == log.complaints.end()) {
-      log.complaints.push_back(*complaint);
+    const auto reconnectRequest = reconnectRequestIn(line);
+    if (reconnectRequest &&
+        std::ranges::find(log.reconnectRequests, *reconnectRequest) == log.reconnectRequests.end()) {
+      log.reconnectRequests.push_back(*reconnectRequest);
     }
   }
   return log;

@@ -118,13 +118,13 @@ void connectOnly(const Rig& rig) {
 KernelLayout layoutFor(const Options& options, const NcclLibrary& nccl) {
   if (options.connectOnly) return {};
   if (options.layoutsFrom.empty()) return readKernelLayout(nccl);
-  const NcclLibrary lender(namedNccl(options.layoutsFrom, "--layouts-from"));
-  if (lender.version() / 100 != nccl.version() / 100) {
+  const NcclLibrary layoutSource(namedNccl(options.layoutsFrom, "--layouts-from"));
+  if (layoutSource.version() / 100 != nccl.version() / 100) {
     throw std::runtime_error(
         fmt::format("--layouts-from names NCCL {}, which is not of the same series as {}",
-                    lender.versionText(), nccl.versionText()));
+                    layoutSource.versionText(), nccl.versionText()));
   }
-  return readKernelLayout(lender);
+  return readKernelLayout(layoutSource);
 }
 
 }  // namespace

@@ -16,8 +16,8 @@ constexpr double kGbpsPerNvlink = 200;
 constexpr const char* kGpuClass = "0x030200";
 
 // The NVLinks between each two GPUs of NVIDIA's board of eight V100, a hybrid cube mesh.
-constexpr const char* kMesh[kMostGpus] = {"01122000", "10210200", "12020010", "21200001",
-                                          "20000112", "02001021", "00101202", "00012120"};
+constexpr const char* kMesh[kMaxGpus] = {"01122000", "10210200", "12020010", "21200001",
+                                         "20000112", "02001021", "00101202", "00012120"};
 
 std::string busId(int bus) { return fmt::format("{:04x}:{:02x}:00.0", kPciDomain, bus); }
 

@@ -46,12 +46,12 @@ Choices<Collective> tunedCollectives() {
 
 // `sweep` has collectives, minBytes, maxBytes and factor.
 template <class Sweep>
-void addSweep(CLI::App& command, Sweep& sweep, size_t mostBytes) {
+void addSweep(CLI::App& command, Sweep& sweep, size_t maxBytes) {
   addChoices(command, "collectives", "Which (default all-reduce)",
              tunedCollectives<typename decltype(sweep.collectives)::value_type>(),
              [&](const auto& chosen) { sweep.collectives = chosen; });
-  addSize(command, "-b,--min-bytes", sweep.minBytes, "Smallest size", mostBytes);
-  addSize(command, "-e,--max-bytes", sweep.maxBytes, "Largest size", mostBytes);
+  addSize(command, "-b,--min-bytes", sweep.minBytes, "Smallest size", maxBytes);
+  addSize(command, "-e,--max-bytes", sweep.maxBytes, "Largest size", maxBytes);
   addNumber(command, "-f,--factor", sweep.factor, 2, 1 << 20, "From one size to the next");
   command.parse_complete_callback([&] {
     if (command.count("-b") == 0) sweep.minBytes = std::min(sweep.minBytes, sweep.maxBytes);
@@ -80,11 +80,11 @@ Shape parseShape(const std::string& word) {
   Shape shape{};
   char extra = 0;
   if (std::sscanf(word.c_str(), "%2d%*1[xX]%2d%c", &shape.nodes, &shape.gpus, &extra) != 2 ||
-      shape.nodes < 2 || shape.gpus < 1 || shape.gpus > 8 || shape.nodes * shape.gpus > rig::kMostRanks) {
+      shape.nodes < 2 || shape.gpus < 1 || shape.gpus > 8 || shape.nodes * shape.gpus > rig::kMaxRanks) {
     throw CLI::ValidationError(
         "--shapes",
         fmt::format("'{}' is not NODESxGPUS with 2 nodes or more, 1 to 8 GPUs and at most {} ranks", word,
-                    rig::kMostRanks));
+                    rig::kMaxRanks));
   }
   return shape;
 }

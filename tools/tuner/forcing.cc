@@ -13,7 +13,7 @@ constexpr std::array kForcingVariables = {"NCCL_ALGO", "NCCL_PROTO", "NCCL_MAX_N
                                           "NCCL_MIN_NCHANNELS"};
 // A forced choice overrules the tuner, so these may differ.
 constexpr std::array kOverruledVariables = {"NCCL_BRAID_TUNER", "NCCL_BRAID_TUNER_FILE"};
-constexpr int kMostChannels = 64;
+constexpr int kMaxChannels = 64;
 
 std::string valueIn(const ab::Variables& variables, const std::string& name) {
   return variables.contains(name) ? variables.at(name) : "";
@@ -97,10 +97,10 @@ Forcing forcingOf(const ab::Variables& arm, const ab::Variables& baseline, tuner
   }
 
   const auto changes = [&](const char* name) { return valueIn(arm, name) != valueIn(baseline, name); };
-  const std::string most = valueIn(arm, "NCCL_MAX_NCHANNELS");
-  const auto channels = changes("NCCL_MAX_NCHANNELS") ? parseInteger(most, 0).value_or(-1) : 0;
+  const std::string maximum = valueIn(arm, "NCCL_MAX_NCHANNELS");
+  const auto channels = changes("NCCL_MAX_NCHANNELS") ? parseInteger(maximum, 0).value_or(-1) : 0;
   // A least count can add channels, and a rule cannot.
-  if (changes("NCCL_MIN_NCHANNELS") || channels < 0 || channels > kMostChannels ||
+  if (changes("NCCL_MIN_NCHANNELS") || channels < 0 || channels > kMaxChannels ||
       (channels > 0 && !takesChannels(*algorithm))) {
     return {.whyNot =
                 "sets channels as a rule cannot: a rule only caps those of Ring and Tree, like "

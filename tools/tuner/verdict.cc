@@ -6,7 +6,7 @@
 namespace braid::tools {
 namespace {
 
-constexpr double kLeastNoise = 1.03;
+constexpr double kMinNoise = 1.03;
 
 double geometricMean(const std::vector<double>& ratios) {
   double sum = 0;
@@ -28,7 +28,7 @@ const Timed* SizeTimes::bestForced() const {
   return forced.empty() ? nullptr : &*std::ranges::min_element(forced, {}, &Timed::median);
 }
 
-bool SizeTimes::looksSlower() const { return ours.median() > kLeastNoise * stock.median(); }
+bool SizeTimes::looksSlower() const { return ours.median() > kMinNoise * stock.median(); }
 
 bool SizeTimes::isSlower() const { return looksSlower() && ours.quantile(0.25) > stock.quantile(0.75); }
 

@@ -31,14 +31,14 @@ struct SizeTimes {
 
 // Ratios are geometric means over the sizes. Those to the best are 0 where nothing was forced.
 struct Verdict {
-  static constexpr double kMostRegret = 1.05;
+  static constexpr double kMaxRegret = 1.05;
 
   double oursOverBest = 0;
   double stockOverBest = 0;
   double oursOverStock = 0;
   std::vector<size_t> slowerSizes;
 
-  bool met() const { return oursOverBest <= kMostRegret && slowerSizes.empty(); }
+  bool met() const { return oursOverBest <= kMaxRegret && slowerSizes.empty(); }
 };
 
 Verdict judge(const std::vector<SizeTimes>& sizes);

@@ -27,19 +27,19 @@ Status parseChoice(const std::string& value, const std::vector<std::string>& cho
 
 // Stock NCCL reads the digits that a value starts with, and takes a word for 0. That is followed for a
 // switch; any other number keeps its default. -1 and -2 stand for the default, and the most is a limit.
-template <std::optional<int> Settings::*kMember, int kLeast, int kMost = INT_MAX>
+template <std::optional<int> Settings::*kMember, int kMin, int kMax = INT_MAX>
 Status parseStockNumber(const std::string& value, Settings& into) {
   char* end = nullptr;
   const int64_t number = std::strtoll(value.c_str(), &end, 0);
-  const bool isSwitch = kLeast == 0 && kMost <= 2;
-  if (number >= kLeast && (end != value.c_str() || isSwitch))
-    into.*kMember = static_cast<int>(std::min<int64_t>(number, kMost));
+  const bool isSwitch = kMin == 0 && kMax <= 2;
+  if (number >= kMin && (end != value.c_str() || isSwitch))
+    into.*kMember = static_cast<int>(std::min<int64_t>(number, kMax));
   const std::string_view rest = trim(end);
   const bool isClean = end != value.c_str() && (rest.empty() || rest.starts_with('#'));
-  if (isClean && (number >= kLeast || number == -1 || number == -2)) return {};
+  if (isClean && (number >= kMin || number == -1 || number == -2)) return {};
   const auto& read = into.*kMember;
   return invalid((read ? format("it counts as %d", *read) : "it is ignored") +
-                 format("; use a whole number, %d or more", kLeast));
+                 format("; use a whole number, %d or more", kMin));
 }
 
 Status parseTransport(const std::string& value, Settings& into) {
@@ -192,8 +192,7 @@ Status parseReducers(const std::string& value, Settings& into) {
       return invalid("write HOST:PORT,... such as reducer-0:7420,10.0.0.9:7420,[fd00::9]:7420");
     into.reducers.push_back(*reducer);
   }
-  return into.reducers.size() <= kMostReducers ? Status()
-                                               : invalid(format("list at most %zu", kMostReducers));
+  return into.reducers.size() <= kMaxReducers ? Status() : invalid(format("list at most %zu", kMaxReducers));
 }
 
 constexpr SettingSpec kTable[] = {
@@ -204,7 +203,7 @@ constexpr SettingSpec kTable[] = {
     {"NCCL_NSOCKS_PERTHREAD", parseStockNumber<&Settings::socketsPerThread, 0, 64>},
     {"NCCL_SOCKET_SNDBUF", parseStockNumber<&Settings::sendBufferBytes, 0>},
     {"NCCL_SOCKET_RCVBUF", parseStockNumber<&Settings::receiveBufferBytes, 0>},
-    {"NCCL_SOCKET_MIN_TASKSIZE", parseStockNumber<&Settings::leastChunkBytes, 0, 1 << 30>},
+    {"NCCL_SOCKET_MIN_TASKSIZE", parseStockNumber<&Settings::minChunkBytes, 0, 1 << 30>},
     {"NCCL_SOCKET_RETRY_CNT", parseStockNumber<&Settings::connectRetries, 0>},
     {"NCCL_SOCKET_RETRY_SLEEP_MSEC", parseStockNumber<&Settings::retrySleepMs, 0, 3'600'000>},
     {"NCCL_ALGO", noteRestriction},

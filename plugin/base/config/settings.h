@@ -19,7 +19,7 @@ struct PortRange {
   uint16_t high;
 };
 
-inline constexpr size_t kMostReducers = 256;
+inline constexpr size_t kMaxReducers = 256;
 
 // An empty optional leaves the choice to Braid or the kernel.
 struct Settings {
@@ -47,7 +47,7 @@ struct Settings {
   std::optional<int> socketsPerThread;
   std::optional<int> sendBufferBytes;
   std::optional<int> receiveBufferBytes;
-  std::optional<int> leastChunkBytes;
+  std::optional<int> minChunkBytes;
   std::optional<int> connectRetries;
   std::optional<int> retrySleepMs;
 

@@ -116,7 +116,7 @@ std::vector<Subnet> usableAddresses(const Interface& interface, const Settings& 
   for (const auto& [rank, subnet] : ranked) {
     // Every interface has one of these, which is seldom meant for traffic.
     const bool isAutomatic = subnet.address.version == 6 && subnet.address.isLinkLocal();
-    if (usable.size() < kMostAddresses &&
+    if (usable.size() < kMaxAddresses &&
         (usable.empty() || !isAutomatic || settings.interfaces.names(interface.name)))
       usable.push_back(subnet);
   }
@@ -178,8 +178,8 @@ Result<std::vector<Interface>> chooseInterfaces(const std::vector<Interface>& al
   if (usable.empty()) return noInterface(all, settings);
 
   if (!settings.interfaces.selects()) keepBestTier(usable, all, settings, reasons);
-  for (; usable.size() > kMostInterfaces; usable.pop_back())
-    reasons[usable.back().name] = format("at most %zu are used", kMostInterfaces);
+  for (; usable.size() > kMaxInterfaces; usable.pop_back())
+    reasons[usable.back().name] = format("at most %zu are used", kMaxInterfaces);
   return usable;
 }
 

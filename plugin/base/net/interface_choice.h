@@ -3,18 +3,18 @@
 #include <map>
 #include <vector>
 
-#include "plugin/base/net/interfaces.h"
 #include "plugin/base/config/settings.h"
+#include "plugin/base/net/interfaces.h"
 
 namespace braid {
 
-inline constexpr size_t kMostAddresses = 4;    // of each
-inline constexpr size_t kMostInterfaces = 16;  // as in stock NCCL
+inline constexpr size_t kMaxAddresses = 4;    // of each
+inline constexpr size_t kMaxInterfaces = 16;  // as in stock NCCL
 
 // Why each interface is left out, by its name.
 using DroppedInterfaces = std::map<std::string, std::string>;
 
-// The interfaces to use, each left with its one or two usable addresses, IPv4 first. Never empty.
+// The interfaces to use, each left with its usable addresses, best first. Never empty.
 Result<std::vector<Interface>> chooseInterfaces(const std::vector<Interface>& all, const Settings& settings,
                                                 DroppedInterfaces* dropped = nullptr);
 

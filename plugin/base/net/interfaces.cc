@@ -14,8 +14,8 @@
 #include <cstring>
 #include <memory>
 
-#include "plugin/base/os/fd.h"
 #include "plugin/base/net/netlink.h"
+#include "plugin/base/os/fd.h"
 #include "plugin/base/util/text.h"
 
 namespace braid {

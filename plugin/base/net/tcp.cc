@@ -159,7 +159,7 @@ Duration roundTrip(const Fd& socket) { return std::chrono::microseconds(infoOf(s
 
 uint32_t retransmits(const Fd& socket) { return infoOf(socket).tcpi_total_retrans; }
 
-Duration Sounder::silence(const Fd& socket) {
+Duration KeepaliveProbe::silence(const Fd& socket) {
   using namespace std::chrono_literals;
   if (!std::exchange(asking_, true)) {
     setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
@@ -176,7 +176,7 @@ Duration Sounder::silence(const Fd& socket) {
   return std::min<Duration>(quiet - 1s, (info.tcpi_probes - 1) * 1500ms);
 }
 
-void Sounder::relax(const Fd& socket) {
+void KeepaliveProbe::relax(const Fd& socket) {
   if (std::exchange(asking_, false)) keepAlive(socket);
 }
 

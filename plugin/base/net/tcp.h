@@ -5,10 +5,10 @@
 #include <span>
 #include <string>
 
-#include "plugin/base/net/address.h"
-#include "plugin/base/util/clock.h"
-#include "plugin/base/os/fd.h"
 #include "plugin/base/config/settings.h"
+#include "plugin/base/net/address.h"
+#include "plugin/base/os/fd.h"
+#include "plugin/base/util/clock.h"
 
 namespace braid::tcp {
 
@@ -54,7 +54,7 @@ Duration roundTrip(const Fd& socket);
 uint32_t retransmits(const Fd& socket);
 
 // Tells whether the peer's kernel still answers. It sends no data, so it suits either end of a stream.
-class Sounder {
+class KeepaliveProbe {
  public:
   // How long an answer has been overdue. The first call makes keep-alive ask every second.
   Duration silence(const Fd& socket);

@@ -6,7 +6,7 @@
 
 namespace braid {
 
-// A fixed set of objects, lent most recently returned first so that few cache lines are in use.
+// A fixed set of objects, handed out most recently returned first so that few cache lines are in use.
 template <class T, size_t kCapacity>
 class Pool {
   static_assert(kCapacity <= 256, "an index is one byte");
@@ -18,7 +18,7 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
-  // Null when all are lent.
+  // Null when all are in use.
   T* take() { return freeCount_ == 0 ? nullptr : &items_[free_[--freeCount_]]; }
   void giveBack(T* item) { free_[freeCount_++] = item - items_.data(); }
 

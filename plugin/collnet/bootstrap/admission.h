@@ -4,9 +4,9 @@
 #pragma once
 
 #include "plugin/base/os/fd.h"
+#include "plugin/collnet/bootstrap/sha256.h"
 #include "plugin/collnet/channel.h"
 #include "plugin/collnet/schedule/operation.h"
-#include "plugin/collnet/bootstrap/sha256.h"
 
 namespace braid::collnet {
 
@@ -41,20 +41,20 @@ struct Decision {
 };
 
 // One admission, as both sides record it.
-struct Hearing {
+struct AuthTranscript {
   Challenge challenge;
   Application application;
   Decision decision;
 };
-static_assert(sizeof(Hearing) == 832 && std::has_unique_object_representations_v<Hearing>);
+static_assert(sizeof(AuthTranscript) == 832 && std::has_unique_object_representations_v<AuthTranscript>);
 
 class Secret {
  public:
   // Failures leave the path out, in case the secret itself was given in its place.
   static Result<Secret> read(const std::string& path);
 
-  Digest proveApplication(const Hearing& hearing) const;
-  Digest proveDecision(const Hearing& hearing) const;
+  Digest proveApplication(const AuthTranscript& transcript) const;
+  Digest proveDecision(const AuthTranscript& transcript) const;
 
  private:
   explicit Secret(std::string text) : text_(std::move(text)) {}
@@ -62,15 +62,15 @@ class Secret {
   std::string text_;
 };
 
-// Moves a hearing over a socket, a little at a time.
+// Moves the messages of an AuthTranscript over a socket, a little at a time.
 class Dialogue {
  public:
   explicit Dialogue(Fd socket) : socket_(std::move(socket)) {}
 
-  Hearing& hearing() { return hearing_; }
+  AuthTranscript& transcript() { return transcript_; }
   Fd& socket() { return socket_; }
 
-  // Each is true once the hearing is through as far as the end of `part`, which is a member of it.
+  // Each is true once the transcript is through as far as the end of `part`, which is a member of it.
   template <class Part>
   Result<bool> say(const Part& part) {
     return move(&part + 1, true);
@@ -84,7 +84,7 @@ class Dialogue {
   Result<bool> move(const void* end, bool sending);
 
   Fd socket_;
-  Hearing hearing_;
+  AuthTranscript transcript_;
   size_t moved_ = 0;
 };
 

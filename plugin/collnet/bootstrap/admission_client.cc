@@ -32,54 +32,54 @@ Status checkChallenge(const Challenge& challenge) {
                                 challenge.version, kVersion)};
 }
 
-Status checkDecision(const Hearing& hearing, const Secret& secret) {
-  const Decision& decision = hearing.decision;
+Status checkDecision(const AuthTranscript& transcript, const Secret& secret) {
+  const Decision& decision = transcript.decision;
   if (decision.verdict == Decision::Verdict::kWrongSecret) {
     return {Blame::kUsage,
             "wrong secret; NCCL_BRAID_REDUCER_SECRET_FILE must hold the same as the reducer's --secret-file"};
   }
-  if (!sameDigest(decision.proof, secret.proveDecision(hearing)))
+  if (!sameDigest(decision.proof, secret.proveDecision(transcript)))
     return {Blame::kUsage, "it could not prove that it knows the secret"};
   if (decision.verdict == Decision::Verdict::kAdmitted) return {};
   return {Blame::kUsage, "refused: " + printable(decision.reason)};
 }
 
 Result<Admission> applyAt(const Endpoint& endpoint, const Application& application, const Secret& secret,
-                          Council& council) {
+                          BootstrapTree& tree) {
   auto socket = tcp::connect({}, endpoint, {});
   BRAID_TRY(socket.status());
   Dialogue dialogue(std::move(*socket));
-  Hearing& hearing = dialogue.hearing();
+  AuthTranscript& transcript = dialogue.transcript();
   const Time deadline = Clock::now() + kTimeToAnswer;
   const auto finish = [&](auto step) {
-    return council.await("the reducer", [&]() -> Result<bool> {
+    return tree.await("the reducer", [&]() -> Result<bool> {
       auto done = step();
       if (!done.ok() || *done || Clock::now() < deadline) return done;
       return Status(Blame::kPeer, format("no answer within %d s", static_cast<int>(kTimeToAnswer.count())));
     });
   };
 
-  BRAID_TRY(finish([&] { return dialogue.hear(hearing.challenge); }));
-  BRAID_TRY(checkChallenge(hearing.challenge));
+  BRAID_TRY(finish([&] { return dialogue.hear(transcript.challenge); }));
+  BRAID_TRY(checkChallenge(transcript.challenge));
   auto nonce = randomNonce();
   BRAID_TRY(nonce.status());
-  hearing.application = application;
-  hearing.application.nonce = *nonce;
-  hearing.application.proof = secret.proveApplication(hearing);
-  BRAID_TRY(finish([&] { return dialogue.say(hearing.application); }));
-  BRAID_TRY(finish([&] { return dialogue.hear(hearing.decision); }));
-  BRAID_TRY(checkDecision(hearing, secret));
-  return Admission{std::move(dialogue.socket()), hearing.decision.address};
+  transcript.application = application;
+  transcript.application.nonce = *nonce;
+  transcript.application.proof = secret.proveApplication(transcript);
+  BRAID_TRY(finish([&] { return dialogue.say(transcript.application); }));
+  BRAID_TRY(finish([&] { return dialogue.hear(transcript.decision); }));
+  BRAID_TRY(checkDecision(transcript, secret));
+  return Admission{std::move(dialogue.socket()), transcript.decision.address};
 }
 
 }  // namespace
 
 Result<Admission> applyTo(const HostAndPort& reducer, const Application& application, const Secret& secret,
-                          Council& council) {
+                          BootstrapTree& tree) {
   auto endpoints = resolve(reducer);
   Status failure = endpoints.status();
   for (size_t index = 0; endpoints.ok() && index < endpoints->size(); ++index) {
-    auto admission = applyAt((*endpoints)[index], application, secret, council);
+    auto admission = applyAt((*endpoints)[index], application, secret, tree);
     if (admission.ok() || Channel::isRelayed(admission.status())) return admission;
     failure = admission.status();
     if (failure.blame() == Blame::kUsage) break;

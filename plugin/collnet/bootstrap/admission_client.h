@@ -12,6 +12,6 @@ struct Admission {
 
 // A worker's side of the admission. The application's nonce and proof are filled in here.
 Result<Admission> applyTo(const HostAndPort& reducer, const Application& application, const Secret& secret,
-                          Council& council);
+                          BootstrapTree& tree);
 
 }  // namespace braid::collnet

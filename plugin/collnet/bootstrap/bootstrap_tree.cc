@@ -11,15 +11,14 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kBranches = 8;
-constexpr std::chrono::seconds kPatience =
-    120s;  // NCCL calls `connect` on all members at about the same time
+constexpr std::chrono::seconds kTimeout = 120s;  // NCCL calls `connect` on all members at about the same time
 constexpr Duration kTimeForBetterCause = 300ms;
 constexpr Duration kNewsInterval = 20ms;
 constexpr Duration kPollInterval = 200us;
-constexpr uint32_t kMostLettersOfMember = 128;
+constexpr uint32_t kMaxMessagesOfMember = 128;
 
 // A parent's first message. It starts with the version in every version.
-struct Summons {
+struct ChildHello {
   uint32_t version = kVersion;
   Digest terms;
   Address address;
@@ -39,8 +38,8 @@ std::span<std::byte> bytesIn(T& value) {
 
 }  // namespace
 
-Council::Council(const Site& site, int members, int rank)
-    : members_(members), rank_(rank), deadline_(Clock::now() + kPatience) {
+BootstrapTree::BootstrapTree(const Site& site, int members, int rank)
+    : members_(members), rank_(rank), deadline_(Clock::now() + kTimeout) {
   for (int child = rank * kBranches + 1; child < members && parentOf(child) == rank; ++child) {
     children_.push_back(child);
     channels_.push_back(std::make_unique<Channel>(site, nameOfNode(child)));
@@ -49,7 +48,7 @@ Council::Council(const Site& site, int members, int rank)
 }
 
 // Every edge is tried even after a failure, because only an open one can carry the news.
-Status Council::convene(std::span<const Address> addresses, uint64_t listener, const Digest& terms) {
+Status BootstrapTree::connect(std::span<const Address> addresses, uint64_t listener, const Digest& terms) {
   Status first;
   if (rank_ > 0) {
     channels_.back()->adoptListener(listener);
@@ -57,57 +56,58 @@ Status Council::convene(std::span<const Address> addresses, uint64_t listener, c
   }
   for (size_t index = 0; index < children_.size(); ++index) {
     channels_[index]->aimAt(addresses[children_[index]]);
-    const Status status = summon(*channels_[index], terms);
+    const Status status = inviteChild(*channels_[index], terms);
     if (first.ok()) first = status;
   }
   convened_ = true;
   return first;
 }
 
-Status Council::joinParent(Channel& parent, const Digest& terms) {
+Status BootstrapTree::joinParent(Channel& parent, const Digest& terms) {
   BRAID_TRY(poll(parent.peer(), [&] { return parent.accept(); }));
-  Summons summons;
-  BRAID_TRY(hear(parent, bytesIn(summons)));
-  parent.aimAt(summons.address);
+  ChildHello childHello;
+  BRAID_TRY(hear(parent, bytesIn(childHello)));
+  parent.aimAt(childHello.address);
   BRAID_TRY(poll(parent.peer(), [&] { return parent.dial(); }));
-  if (summons.version != kVersion) {
+  if (childHello.version != kVersion) {
     return {Blame::kUsage, format("%s has CollNet version %u and node %d version %u; install one release",
-                                  parent.peer().c_str(), summons.version, rank_, kVersion)};
+                                  parent.peer().c_str(), childHello.version, rank_, kVersion)};
   }
-  if (summons.terms == terms) return {};
+  if (childHello.terms == terms) return {};
   return {Blame::kUsage, format("NCCL_BRAID_REDUCERS differs between %s and node %d; give every rank the "
                                 "same list in the same order",
                                 parent.peer().c_str(), rank_)};
 }
 
-Status Council::summon(Channel& child, const Digest& terms) {
+Status BootstrapTree::inviteChild(Channel& child, const Digest& terms) {
   BRAID_TRY(poll(child.peer(), [&] { return child.dial(); }));
   auto address = child.listen();
   BRAID_TRY(address.status());
-  Summons summons{.terms = terms, .address = *address};
-  BRAID_TRY(tell(child, bytesIn(summons)));
+  ChildHello childHello{.terms = terms, .address = *address};
+  BRAID_TRY(tell(child, bytesIn(childHello)));
   return poll(child.peer(), [&] { return child.accept(); });
 }
 
-Result<std::vector<Letter>> Council::exchange(std::vector<Letter> letters) {
+Result<std::vector<AddressMessage>> BootstrapTree::exchange(std::vector<AddressMessage> messages) {
   for (size_t index = 0; index < children_.size(); ++index)
-    BRAID_TRY(hearLetters(*channels_[index], letters));
+    BRAID_TRY(receiveMessages(*channels_[index], messages));
   if (rank_ > 0) {
-    BRAID_TRY(tellLetters(*channels_.back(), letters));
-    letters.clear();
-    BRAID_TRY(hearLetters(*channels_.back(), letters));
+    BRAID_TRY(sendMessages(*channels_.back(), messages));
+    messages.clear();
+    BRAID_TRY(receiveMessages(*channels_.back(), messages));
   }
   for (size_t index = 0; index < children_.size(); ++index) {
-    std::vector<Letter> theirs;
-    std::ranges::copy_if(letters, std::back_inserter(theirs),
-                         [&](const Letter& letter) { return isBelow(letter.to, children_[index]); });
-    BRAID_TRY(tellLetters(*channels_[index], theirs));
+    std::vector<AddressMessage> theirs;
+    std::ranges::copy_if(messages, std::back_inserter(theirs), [&](const AddressMessage& message) {
+      return isBelow(message.to, children_[index]);
+    });
+    BRAID_TRY(sendMessages(*channels_[index], theirs));
   }
-  std::erase_if(letters, [&](const Letter& letter) { return letter.to != rank_; });
-  return letters;
+  std::erase_if(messages, [&](const AddressMessage& message) { return message.to != rank_; });
+  return messages;
 }
 
-Status Council::await(const std::string& what, const std::function<Result<bool>()>& step) {
+Status BootstrapTree::await(const std::string& what, const std::function<Result<bool>()>& step) {
   Time nextCheck = Clock::now() + kNewsInterval;
   return poll(what, [&]() -> Result<bool> {
     auto done = step();
@@ -122,7 +122,7 @@ Status Council::await(const std::string& what, const std::function<Result<bool>(
 }
 
 // A lost connection is often only the effect of a failure elsewhere, whose cause is still on its way.
-Status Council::dissolve(const Status& cause) {
+Status BootstrapTree::abort(const Status& cause) {
   Status best = cause;
   const Time end = Clock::now() + kTimeForBetterCause;
   while (best.blame() == Blame::kPeer && !Channel::isRelayed(best) && Clock::now() < end) {
@@ -133,18 +133,18 @@ Status Council::dissolve(const Status& cause) {
   return best;
 }
 
-Status Council::poll(const std::string& what, const std::function<Result<bool>()>& step) {
+Status BootstrapTree::poll(const std::string& what, const std::function<Result<bool>()>& step) {
   for (;; std::this_thread::sleep_for(kPollInterval)) {
     auto done = step();
     if (!done.ok() || *done) return done.status();
     if (Clock::now() > deadline_) {
       return {Blame::kPeer,
-              format("gave up waiting for %s after %d s", what.c_str(), static_cast<int>(kPatience.count()))};
+              format("gave up waiting for %s after %d s", what.c_str(), static_cast<int>(kTimeout.count()))};
     }
   }
 }
 
-Status Council::checkNeighbours() {
+Status BootstrapTree::checkNeighbours() {
   Status worst;
   for (const auto& channel : channels_) {
     Status status = channel->checkPeer();
@@ -154,7 +154,7 @@ Status Council::checkNeighbours() {
   return worst;
 }
 
-Status Council::tell(Channel& channel, std::span<std::byte> bytes) {
+Status BootstrapTree::tell(Channel& channel, std::span<std::byte> bytes) {
   auto& [copy, regions] = messages_.emplace_back(std::vector(bytes.begin(), bytes.end()), Regions{});
   auto registered = channel.registerMemory(copy);
   BRAID_TRY(registered.status());
@@ -164,7 +164,7 @@ Status Council::tell(Channel& channel, std::span<std::byte> bytes) {
   return poll(channel.peer(), [&] { return channel.test(*request); });
 }
 
-Status Council::hear(Channel& channel, std::span<std::byte> room) {
+Status BootstrapTree::hear(Channel& channel, std::span<std::byte> room) {
   auto& [copy, regions] = messages_.emplace_back(std::vector<std::byte>(room.size()), Regions{});
   auto registered = channel.registerMemory(copy);
   BRAID_TRY(registered.status());
@@ -176,20 +176,20 @@ Status Council::hear(Channel& channel, std::span<std::byte> room) {
   return {};
 }
 
-Status Council::tellLetters(Channel& channel, std::vector<Letter>& letters) {
-  auto count = static_cast<uint32_t>(letters.size());
+Status BootstrapTree::sendMessages(Channel& channel, std::vector<AddressMessage>& messages) {
+  auto count = static_cast<uint32_t>(messages.size());
   BRAID_TRY(tell(channel, bytesIn(count)));
-  return count == 0 ? Status() : tell(channel, std::as_writable_bytes(std::span(letters)));
+  return count == 0 ? Status() : tell(channel, std::as_writable_bytes(std::span(messages)));
 }
 
 // Appends them.
-Status Council::hearLetters(Channel& channel, std::vector<Letter>& letters) {
+Status BootstrapTree::receiveMessages(Channel& channel, std::vector<AddressMessage>& messages) {
   uint32_t count = 0;
   BRAID_TRY(hear(channel, bytesIn(count)));
-  if (count > members_ * kMostLettersOfMember)
+  if (count > members_ * kMaxMessagesOfMember)
     return {Blame::kPeer, format("%s announced %u addresses", channel.peer().c_str(), count)};
-  letters.resize(letters.size() + count);
-  return count == 0 ? Status() : hear(channel, std::as_writable_bytes(std::span(letters).last(count)));
+  messages.resize(messages.size() + count);
+  return count == 0 ? Status() : hear(channel, std::as_writable_bytes(std::span(messages).last(count)));
 }
 
 }  // namespace braid::collnet

@@ -8,44 +8,44 @@
 #include <functional>
 
 #include "plugin/base/util/clock.h"
-#include "plugin/collnet/channel.h"
 #include "plugin/collnet/bootstrap/sha256.h"
+#include "plugin/collnet/channel.h"
 
 namespace braid::collnet {
 
 // An address that one member hands to another.
-struct Letter {
+struct AddressMessage {
   int32_t from;
   int32_t to;
   Address address;
 };
 
-class Council {
+class BootstrapTree {
  public:
-  Council(const Site& site, int members, int rank);
+  BootstrapTree(const Site& site, int members, int rank);
 
   // `terms` is a digest of the reducers, which must be the same everywhere.
-  Status convene(std::span<const Address> addresses, uint64_t listener, const Digest& terms);
+  Status connect(std::span<const Address> addresses, uint64_t listener, const Digest& terms);
 
-  // Returns when all members have called it, with the letters for this one.
-  Result<std::vector<Letter>> exchange(std::vector<Letter> letters);
+  // Returns when all members have called it, with the messages for this one.
+  Result<std::vector<AddressMessage>> exchange(std::vector<AddressMessage> messages);
 
   // Polls `step` until it is true, or until another member fails.
   Status await(const std::string& what, const std::function<Result<bool>()>& step);
 
   // Ends the set-up for all. Gives the first cause, which may be another member's.
-  Status dissolve(const Status& cause);
+  Status abort(const Status& cause);
 
  private:
   Status joinParent(Channel& parent, const Digest& terms);
-  Status summon(Channel& child, const Digest& terms);
+  Status inviteChild(Channel& child, const Digest& terms);
   Status poll(const std::string& what, const std::function<Result<bool>()>& step);
   Status checkNeighbours();
 
   Status tell(Channel& channel, std::span<std::byte> bytes);
   Status hear(Channel& channel, std::span<std::byte> room);
-  Status tellLetters(Channel& channel, std::vector<Letter>& letters);
-  Status hearLetters(Channel& channel, std::vector<Letter>& letters);
+  Status sendMessages(Channel& channel, std::vector<AddressMessage>& messages);
+  Status receiveMessages(Channel& channel, std::vector<AddressMessage>& messages);
 
   const int members_;
   const int rank_;

@@ -16,28 +16,28 @@ std::string listOf(const std::vector<HostAndPort>& reducers) {
   return braid::join(names, ",");
 }
 
-Status meetPeers(Membership& own, Council& council, Channels& channels) {
+Status meetPeers(Membership& own, BootstrapTree& tree, Channels& channels) {
   auto schedule = std::make_unique<PeerSchedule>(own.members, own.rank);
   const std::vector<int>& neighbours = schedule->neighbours();
-  std::vector<Letter> letters;
+  std::vector<AddressMessage> messages;
   for (const int neighbour : neighbours) {
     channels.push_back(std::make_unique<Channel>(*own.site, nameOfNode(neighbour)));
     auto address = channels.back()->listen();
     BRAID_TRY(address.status());
-    letters.push_back({own.rank, neighbour, *address});
+    messages.push_back({own.rank, neighbour, *address});
   }
-  auto received = council.exchange(std::move(letters));
+  auto received = tree.exchange(std::move(messages));
   BRAID_TRY(received.status());
   for (size_t index = 0; index < neighbours.size(); ++index) {
-    const auto letter = std::ranges::find(*received, neighbours[index], &Letter::from);
-    if (letter == received->end()) return {Blame::kPeer, channels[index]->peer() + " sent no address"};
-    channels[index]->aimAt(letter->address);
+    const auto message = std::ranges::find(*received, neighbours[index], &AddressMessage::from);
+    if (message == received->end()) return {Blame::kPeer, channels[index]->peer() + " sent no address"};
+    channels[index]->aimAt(message->address);
   }
   own.schedule = std::move(schedule);
   return {};
 }
 
-Status meetReducers(Membership& own, const Invitation& invitation, Council& council, Channels& channels) {
+Status meetReducers(Membership& own, const JoinRequest& request, BootstrapTree& tree, Channels& channels) {
   const Settings& settings = own.site->settings();
   if (settings.reducerSecretFile.empty()) {
     return {Blame::kUsage,
@@ -47,7 +47,7 @@ Status meetReducers(Membership& own, const Invitation& invitation, Council& coun
   if (!secret.ok()) return secret.status().within("NCCL_BRAID_REDUCER_SECRET_FILE");
 
   // The first address holds a random token, so it names the group.
-  Application application{.group = sha256(invitation.addresses[0]),
+  Application application{.group = sha256(request.addresses[0]),
                           .workers = static_cast<uint32_t>(own.members),
                           .rank = static_cast<uint32_t>(own.rank),
                           .reducers = static_cast<uint32_t>(settings.reducers.size())};
@@ -56,7 +56,7 @@ Status meetReducers(Membership& own, const Invitation& invitation, Council& coun
     auto address = channels.back()->listen();
     BRAID_TRY(address.status());
     application.address = *address;
-    auto admission = applyTo(reducer, application, *secret, council);
+    auto admission = applyTo(reducer, application, *secret, tree);
     BRAID_TRY(admission.status());
     channels.back()->aimAt(admission->address);
     own.admissions.push_back(std::move(admission->socket));
@@ -66,8 +66,8 @@ Status meetReducers(Membership& own, const Invitation& invitation, Council& coun
   return {};
 }
 
-Status openAll(const Channels& channels, Council& council) {
-  return council.await("its connections to open", [&]() -> Result<bool> {
+Status openAll(const Channels& channels, BootstrapTree& tree) {
+  return tree.await("its connections to open", [&]() -> Result<bool> {
     bool all = true;
     for (const auto& channel : channels) {
       auto open = channel->open();
@@ -78,18 +78,16 @@ Status openAll(const Channels& channels, Council& council) {
   });
 }
 
-Status setUp(Membership& own, const Invitation& invitation, Council& council, Channels& channels) {
+Status setUp(Membership& own, const JoinRequest& request, BootstrapTree& tree, Channels& channels) {
   const std::string reducers = listOf(own.site->settings().reducers);
-  BRAID_TRY(
-      council.convene(invitation.addresses, invitation.listener, sha256(std::as_bytes(std::span(reducers)))));
+  BRAID_TRY(tree.connect(request.addresses, request.listener, sha256(std::as_bytes(std::span(reducers)))));
   own.usesReducers = !reducers.empty();
-  BRAID_TRY(own.usesReducers ? meetReducers(own, invitation, council, channels)
-                             : meetPeers(own, council, channels));
-  BRAID_TRY(openAll(channels, council));
+  BRAID_TRY(own.usesReducers ? meetReducers(own, request, tree, channels) : meetPeers(own, tree, channels));
+  BRAID_TRY(openAll(channels, tree));
   const size_t neighbours = channels.size();
   own.engine = std::make_unique<Engine>(*own.schedule, std::move(channels));
   BRAID_TRY(own.engine->prepare());
-  BRAID_TRY(council.exchange({}).status());
+  BRAID_TRY(tree.exchange({}).status());
   log::startUp(format("CollNet joined as node %d of %d, with %zu %s", own.rank, own.members, neighbours,
                       own.usesReducers ? "reducers" : "peers"));
   return {};
@@ -97,13 +95,12 @@ Status setUp(Membership& own, const Invitation& invitation, Council& council, Ch
 
 }  // namespace
 
-Result<Membership> join(Network& network, const Invitation& invitation) {
-  Membership own{.members = static_cast<int>(invitation.addresses.size()), .rank = invitation.rank};
-  own.site = std::make_unique<Site>(network, invitation.device);
-  Council council(*own.site, own.members, own.rank);
+Result<Membership> join(Network& network, const JoinRequest& request) {
+  Membership own{.members = static_cast<int>(request.addresses.size()), .rank = request.rank};
+  own.site = std::make_unique<Site>(network, request.device);
+  BootstrapTree tree(*own.site, own.members, own.rank);
   Channels channels;
-  if (const Status status = setUp(own, invitation, council, channels); !status.ok())
-    return council.dissolve(status);
+  if (const Status status = setUp(own, request, tree, channels); !status.ok()) return tree.abort(status);
   return own;
 }
 

@@ -5,7 +5,7 @@
 namespace braid::collnet {
 
 // What NCCL hands to `connect`.
-struct Invitation {
+struct JoinRequest {
   std::vector<Address> addresses;  // by rank
   int rank;
   int device;
@@ -13,6 +13,6 @@ struct Invitation {
 };
 
 // Blocks until all members have joined or one has failed, and gives the same verdict on all.
-Result<Membership> join(Network& network, const Invitation& invitation);
+Result<Membership> join(Network& network, const JoinRequest& request);
 
 }  // namespace braid::collnet

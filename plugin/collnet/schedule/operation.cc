@@ -8,7 +8,7 @@ namespace braid::collnet {
 namespace {
 
 constexpr size_t kCutBytes = 128;
-constexpr uint64_t kMostBytesPerRank = uint64_t{1} << 48;
+constexpr uint64_t kMaxBytesPerRank = uint64_t{1} << 48;
 
 Range blocksOf(const Operation& operation, Team team) {
   const auto inWindow = [&](uint64_t rank) {
@@ -45,12 +45,12 @@ Status Operation::check(int members) const {
       !hasKnownReduction(*this)) {
     return refuse("is not supported");
   }
-  if (bytes > kMostOperationBytes)
-    return refuse(format("is over the limit of %" PRIu64 " bytes", kMostOperationBytes));
+  if (bytes > kMaxOperationBytes)
+    return refuse(format("is over the limit of %" PRIu64 " bytes", kMaxOperationBytes));
   if ((bytes | offset | bytesPerRank) % bytesOf(type) != 0) return refuse("would split an element");
   const uint64_t whole = bytesPerRank * members;
   if (collective != Collective::kAllReduce &&
-      (bytesPerRank > kMostBytesPerRank || offset > whole || bytes > whole - offset)) {
+      (bytesPerRank > kMaxBytesPerRank || offset > whole || bytes > whole - offset)) {
     return refuse(format("reaches beyond the blocks of %d members", members));
   }
   return {};

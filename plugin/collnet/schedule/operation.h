@@ -13,8 +13,8 @@ namespace braid::collnet {
 // Covers the set-up, the admission to a reducer, the records, and how operations are cut and routed.
 inline constexpr uint16_t kVersion = 1;
 
-inline constexpr int kMostMembers = 4096;
-inline constexpr uint64_t kMostOperationBytes = uint64_t{1} << 30;
+inline constexpr int kMaxMembers = 4096;
+inline constexpr uint64_t kMaxOperationBytes = uint64_t{1} << 30;
 
 // Bytes of an operation's window.
 struct Range {

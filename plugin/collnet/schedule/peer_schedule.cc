@@ -6,7 +6,7 @@ namespace {
 // The fewest levels, and then the fewest parts in each, that cover the group.
 std::pair<int, int> levelsAndParts(int members) {
   for (int levels = 1;; ++levels) {
-    for (int parts = 1; parts <= PeerSchedule::kMostInMesh; ++parts) {
+    for (int parts = 1; parts <= PeerSchedule::kMaxInMesh; ++parts) {
       int covered = 1;
       for (int level = 0; level < levels; ++level) covered *= parts;
       if (covered >= members) return {levels, parts};
@@ -80,7 +80,7 @@ class PeerSchedule::Planner {
       return rangeOf(seat.inPart) & operation_.suppliedBy(seat.part);
     };
 
-    std::array<View, kMostInMesh> inputs;
+    std::array<View, kMaxInMesh> inputs;
     for (int part = 0; part < level.parts; ++part) {
       const bool inPlace = first && part == level.own.partIndex;
       inputs[part] = gathers ? result : inPlace ? held : scratch_.take(share, held.widening);

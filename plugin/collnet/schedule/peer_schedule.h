@@ -12,7 +12,7 @@ namespace braid::collnet {
 
 class PeerSchedule final : public Schedule {
  public:
-  static constexpr int kMostInMesh = 16;
+  static constexpr int kMaxInMesh = 16;
   // What a hop's latency is taken to be worth: 25 microseconds at 20 Gb/s. It must be equal on all members.
   static constexpr size_t kHopBytes = 64 << 10;
 

@@ -71,11 +71,11 @@ struct Stage {
   void combine() const;
 };
 
-inline constexpr size_t kMostStages = 6;
+inline constexpr size_t kMaxStages = 6;
 
 // Reused from slice to slice, so that its vectors stop allocating.
 struct Plan {
-  std::array<Stage, kMostStages> stages;
+  std::array<Stage, kMaxStages> stages;
   size_t stageCount = 0;
 
   Stage& addStage();

@@ -7,8 +7,8 @@ namespace {
 
 // All workers' inputs for one share take at most 4 MiB of a reducer.
 size_t sliceBytesFor(size_t workers, size_t reducers) {
-  constexpr size_t kMostShareBytes = 256 << 10;
-  return reducers * std::min(kMostShareBytes, (size_t{4} << 20) / workers / 1024 * 1024);
+  constexpr size_t kMaxShareBytes = 256 << 10;
+  return reducers * std::min(kMaxShareBytes, (size_t{4} << 20) / workers / 1024 * 1024);
 }
 
 std::vector<size_t> allChannels(int count) {

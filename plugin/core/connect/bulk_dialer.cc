@@ -9,8 +9,8 @@ namespace {
 // All-to-all among thousands of ranks would otherwise spend every descriptor on bulk lanes.
 struct BulkLaneBudget {
   bool take() {
-    constexpr size_t kMost = 4096;
-    if (++used <= std::min(kMost, descriptorLimit() / 8)) return true;
+    constexpr size_t kMax = 4096;
+    if (++used <= std::min(kMax, descriptorLimit() / 8)) return true;
     --used;
     return false;
   }
@@ -25,23 +25,23 @@ void warnOfFewerLanes(const Status& cause) {
 
 }  // namespace
 
-BulkDialer::BulkDialer(const Reach& reach, size_t messagePath, uint32_t epoch, uint32_t each,
+BulkDialer::BulkDialer(const PeerPaths& peerPaths, size_t messagePath, uint32_t epoch, uint32_t each,
                        std::span<const Time> notBefore)
-    : reach_(reach), epoch_(epoch) {
-  const Path& own = reach.paths[messagePath];
+    : peerPaths_(peerPaths), epoch_(epoch) {
+  const Path& own = peerPaths.paths[messagePath];
   pairs_.push_back({messagePath});
-  for (size_t index = 0; own.rank == Path::Rank::kMember && index < reach.paths.size(); ++index) {
-    const Path& path = reach.paths[index];
+  for (size_t index = 0; own.rank == Path::Rank::kMember && index < peerPaths.paths.size(); ++index) {
+    const Path& path = peerPaths.paths[index];
     if (path.rank != Path::Rank::kMember || path.strand == own.strand) continue;
     const auto pair = std::ranges::find_if(pairs_, [&](const std::vector<size_t>& paths) {
-      return reach.paths[paths[0]].strand == path.strand;
+      return peerPaths.paths[paths[0]].strand == path.strand;
     });
     (pair == pairs_.end() ? pairs_.emplace_back() : *pair).push_back(index);
   }
 
   // Pair by pair, so that a short budget still covers every NIC.
   const size_t wanted =
-      std::min<size_t>(std::max(each, spansPairs() ? 1U : 0U) * pairs_.size(), kMostBulkLanes);
+      std::min<size_t>(std::max(each, spansPairs() ? 1U : 0U) * pairs_.size(), kMaxBulkLanes);
   while (slots_.size() < wanted && perProcess<BulkLaneBudget>().take()) {
     const size_t pair = slots_.size() % pairs_.size();
     slots_.push_back({pair, pair == 0 ? Time() : notBefore[pairs_[pair][0]]});
@@ -56,7 +56,7 @@ bool BulkDialer::poll(Time now, std::vector<OpenedLane>& opened, std::vector<Cha
     // The pair's first slot probes for them all.
     const Slot& first = slots_[slot.pair];
     const bool heldBack = &slot != &first && first.state == Slot::State::kWanted && first.failures > 0;
-    if (slot.state != Slot::State::kWanted || (!slot.call && (now < slot.due || heldBack))) continue;
+    if (slot.state != Slot::State::kWanted || (!slot.dial && (now < slot.due || heldBack))) continue;
 
     const size_t path = pathOf(slot);
     auto lane = advance(slot, now);
@@ -64,20 +64,20 @@ bool BulkDialer::poll(Time now, std::vector<OpenedLane>& opened, std::vector<Cha
       busy |= now - slot.due < kTimeWorthHurrying;
       continue;
     }
-    slot.call.reset();
-    if (&slot == &first && spansPairs() && slot.stage != Call::Stage::kEnded)
+    slot.dial.reset();
+    if (&slot == &first && spansPairs() && slot.stage != Dial::Stage::kEnded)
       changes.push_back({path, lane.status()});
     if (lane.ok()) {
       slot.state = Slot::State::kOpen;
       opened.push_back(std::move(**lane));
       opened.back().path = path;
-    } else if (slot.stage == Call::Stage::kEnded) {
+    } else if (slot.stage == Dial::Stage::kEnded) {
       slot.state = Slot::State::kGivenUp;
     } else if (spansPairs() && first.state == Slot::State::kWanted) {
       slot.due = now + probePause(slot.failures++);
     } else {
       slot.state = Slot::State::kGivenUp;
-      if (slot.stage != Call::Stage::kRefused) warnOfFewerLanes(lane.status());
+      if (slot.stage != Dial::Stage::kRefused) warnOfFewerLanes(lane.status());
     }
   }
   return busy;
@@ -89,23 +89,23 @@ size_t BulkDialer::pathOf(const Slot& slot) const {
 }
 
 Result<std::optional<OpenedLane>> BulkDialer::advance(Slot& slot, Time now) {
-  if (!slot.call) {
+  if (!slot.dial) {
     const auto index = static_cast<uint8_t>(&slot - slots_.data());
-    auto call = reach_.call(pathOf(slot), {Errand::Purpose::kBulkLane, epoch_, index});
-    BRAID_TRY(call.status());
-    slot.call = std::move(*call);
-    slot.stage = Call::Stage::kRinging;
+    auto dial = peerPaths_.dial(pathOf(slot), {DialRequest::Purpose::kBulkLane, epoch_, index});
+    BRAID_TRY(dial.status());
+    slot.dial = std::move(*dial);
+    slot.stage = Dial::Stage::kConnecting;
     slot.due = now;
   }
-  const Call::Stage stage = slot.call->advance();
+  const Dial::Stage stage = slot.dial->advance();
   if (std::exchange(slot.stage, stage) != stage) slot.due = now;
-  if (Call::isFailure(stage)) return slot.call->failure().cause;
-  if (stage != Call::Stage::kReady) {
+  if (Dial::isFailure(stage)) return slot.dial->failure().cause;
+  if (stage != Dial::Stage::kReady) {
     // With one pair there is no second try, so the first gets the longest time.
-    BRAID_TRY(checkPatience(stage, now - slot.due, spansPairs() ? slot.failures : kPatientTry));
+    BRAID_TRY(checkTimeout(stage, now - slot.due, spansPairs() ? slot.failures : kLongTry));
     return std::optional<OpenedLane>();
   }
-  auto lanes = slot.call->commit();
+  auto lanes = slot.dial->commit();
   BRAID_TRY(lanes.status());
   return std::optional(std::move(lanes->front()));
 }

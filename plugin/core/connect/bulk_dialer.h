@@ -14,7 +14,7 @@ class BulkDialer {
   };
 
   // `notBefore` has a time for each path. There are `each` lanes for a pair, but at least one in a bond.
-  BulkDialer(const Reach& reach, size_t messagePath, uint32_t epoch, uint32_t each,
+  BulkDialer(const PeerPaths& peerPaths, size_t messagePath, uint32_t epoch, uint32_t each,
              std::span<const Time> notBefore);
   BulkDialer(const BulkDialer&) = delete;
   ~BulkDialer();
@@ -29,8 +29,8 @@ class BulkDialer {
 
     size_t pair;
     Time due;  // the next start, or the start of the call's present stage
-    std::unique_ptr<Call> call;
-    Call::Stage stage = Call::Stage::kRinging;
+    std::unique_ptr<Dial> dial;
+    Dial::Stage stage = Dial::Stage::kConnecting;
     uint32_t failures = 0;
     State state = State::kWanted;
   };
@@ -38,7 +38,7 @@ class BulkDialer {
   size_t pathOf(const Slot& slot) const;
   Result<std::optional<OpenedLane>> advance(Slot& slot, Time now);
 
-  const Reach& reach_;
+  const PeerPaths& peerPaths_;
   uint32_t epoch_;
   std::vector<std::vector<size_t>> pairs_;  // the paths of each
   std::vector<Slot> slots_;                 // by lane index

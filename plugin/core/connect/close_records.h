@@ -8,26 +8,26 @@
 
 namespace braid {
 
-// The last words of the connections closed most recently, for a peer that missed them and calls to ask.
-class Farewells {
+// The close records of the connections closed most recently, for a peer that missed them and calls to ask.
+class CloseRecords {
  public:
-  void add(const ConnectionKey& key, Farewell farewell) {
-    if (!kept_.emplace(key, std::move(farewell)).second) return;
+  void add(const ConnectionKey& key, CloseRecord closeRecord) {
+    if (!kept_.emplace(key, std::move(closeRecord)).second) return;
     order_.push_back(key);
-    if (order_.size() <= kMost) return;
+    if (order_.size() <= kMax) return;
     kept_.erase(order_.front());
     order_.pop_front();
   }
 
-  const Farewell* find(const ConnectionKey& key) const {
+  const CloseRecord* find(const ConnectionKey& key) const {
     const auto found = kept_.find(key);
     return found == kept_.end() ? nullptr : &found->second;
   }
 
  private:
-  static constexpr size_t kMost = 4096;
+  static constexpr size_t kMax = 4096;
 
-  std::map<ConnectionKey, Farewell> kept_;
+  std::map<ConnectionKey, CloseRecord> kept_;
   std::deque<ConnectionKey> order_;  // oldest first
 };
 

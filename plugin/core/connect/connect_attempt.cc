@@ -10,13 +10,13 @@ namespace braid {
 namespace {
 
 using namespace std::chrono_literals;
-using Stage = Call::Stage;
+using Stage = Dial::Stage;
 
 constexpr int kStockRetrySleepMs = 100;
-constexpr int kMostGrowth = 10;              // of pauses and patience, unless the user counts the retries
-constexpr Duration kRoutePatience = 3500ms;  // outlasts two lost SYNs; each round adds as much again
+constexpr int kMaxGrowth = 10;              // of pauses and timeouts, unless the user counts the retries
+constexpr Duration kRouteTimeout = 3500ms;  // outlasts two lost SYNs; each round adds as much again
 constexpr Duration kRouteMemory = 60s;
-constexpr int kMostHangUps = 8;
+constexpr int kMaxHangUps = 8;
 constexpr Duration kFailingWorthAWarning = 3s;
 constexpr Duration kSilenceWorthAWarning = 30s;
 
@@ -51,13 +51,13 @@ Result<std::shared_ptr<SendConnection>> ConnectAttempt::poll() {
   return *ready ? conclude() : std::shared_ptr<SendConnection>();
 }
 
-void ConnectAttempt::tend() {
+void ConnectAttempt::onTick() {
   if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) (void)advance();  // poll() will report it
 }
 
 void ConnectAttempt::cancel() {
   const std::lock_guard lock(mutex_);
-  call_.reset();
+  dial_.reset();
   failure_ = {Blame::kUsage, "the connect is over"};
 }
 
@@ -69,8 +69,8 @@ Path ConnectAttempt::path() const {
 }
 
 std::string ConnectAttempt::peer() const {
-  const Greeting* answer = call_->speaker().answer();
-  if (answer == nullptr || answer->verdict != Greeting::Verdict::kWelcome)
+  const Hello* answer = dial_->speaker().answer();
+  if (answer == nullptr || answer->verdict != Hello::Verdict::kAccepted)
     return path().route.destination.text();
   return printable(answer->text) + " at " + path().route.text();
 }
@@ -78,29 +78,29 @@ std::string ConnectAttempt::peer() const {
 Result<bool> ConnectAttempt::advance() {
   BRAID_TRY(failure_);
   const Time now = Clock::now();
-  if (!call_) {
-    if (now < callStart_) return false;
-    call_.emplace(plan_, path(), Errand());
-    callStart_ = now;
+  if (!dial_) {
+    if (now < dialStart_) return false;
+    dial_.emplace(plan_, path(), DialRequest());
+    dialStart_ = now;
   }
-  const Stage stage = call_->advance();
+  const Stage stage = dial_->advance();
   if (stage == Stage::kReady) return true;
-  if (stage == Stage::kWaiting && now - callStart_ > kSilenceWorthAWarning &&
+  if (stage == Stage::kWaiting && now - dialStart_ > kSilenceWorthAWarning &&
       !std::exchange(warnedOfSilence_, true))
     log::alert(peer() + " took the connection but does not answer; is the peer stopped?");
   const bool timedOut =
-      stage == Stage::kRinging && now - callStart_ > kRoutePatience * std::min(rounds_ + 1, kMostGrowth);
-  if (!timedOut && !Call::isFailure(stage)) return false;
+      stage == Stage::kConnecting && now - dialStart_ > kRouteTimeout * std::min(rounds_ + 1, kMaxGrowth);
+  if (!timedOut && !Dial::isFailure(stage)) return false;
 
-  const Status cause = timedOut ? Status::fromErrno("TCP", ETIMEDOUT, Blame::kPeer) : call_->failure().cause;
+  const Status cause = timedOut ? Status::fromErrno("TCP", ETIMEDOUT, Blame::kPeer) : dial_->failure().cause;
   if (stage == Stage::kNoLane) {
     failure_ = tryNextRail(cause.within("connecting to " + peer()));
   } else if (cause.blame() != Blame::kPeer) {
     failure_ = cause;
-  } else if (!call_->speaker().wasHungUpOn() || ++hangUps_ > kMostHangUps) {
+  } else if (!dial_->speaker().wasHungUpOn() || ++hangUps_ > kMaxHangUps) {
     failure_ = tryNextRoute(cause, stage == Stage::kRefused || stage == Stage::kEnded, now);
   }
-  call_.reset();
+  dial_.reset();
   BRAID_TRY(failure_);
   return false;
 }
@@ -112,10 +112,11 @@ Status ConnectAttempt::tryNextRail(const Status& cause) {
     return otherRails_.empty() ? railFailure_ : Status();
   }
   railFailure_ = cause;
-  const Roster& roster = call_->speaker().answer()->roster;
-  if (cause.blame() == Blame::kUsage || !roster.isSound() || plan_.device.can().ridesHandshake) return cause;
+  const RailList& railList = dial_->speaker().answer()->railList;
+  if (cause.blame() == Blame::kUsage || !railList.isSound() || plan_.device.can().ridesHandshake)
+    return cause;
   std::vector<std::pair<uint8_t, uint8_t>> pairs{{0, 0}};
-  for (const Path& other : planPaths(host_, plan_.device, roster, path())) {
+  for (const Path& other : planPaths(host_, plan_.device, railList, path())) {
     if (std::ranges::count(pairs, std::pair(other.ownRail, other.peerRail)) != 0) continue;
     pairs.emplace_back(other.ownRail, other.peerRail);
     otherRails_.insert(otherRails_.begin(), other);
@@ -149,8 +150,8 @@ Status ConnectAttempt::endRound(Time now) {
   if (now - started_ > kFailingWorthAWarning && !refusedSince_ && !std::exchange(warnedOfFailures_, true))
     warnOfChange(routes_[0].destination.text() + " is unreachable; still trying",
                  "cannot connect to " + tried);
-  const int growth = settings.connectRetries ? rounds_ : std::min(rounds_, kMostGrowth);
-  callStart_ = now + std::chrono::milliseconds(settings.retrySleepMs.value_or(kStockRetrySleepMs)) * growth;
+  const int growth = settings.connectRetries ? rounds_ : std::min(rounds_, kMaxGrowth);
+  dialStart_ = now + std::chrono::milliseconds(settings.retrySleepMs.value_or(kStockRetrySleepMs)) * growth;
   return {};
 }
 
@@ -170,18 +171,18 @@ void ConnectAttempt::tellOfDetours() const {
 }
 
 Result<std::shared_ptr<SendConnection>> ConnectAttempt::conclude() {
-  const Roster& roster = call_->speaker().answer()->roster;
-  if (!roster.isSound()) return malformed("a greeting with a damaged list of rails");
-  Reach reach{plan_.device, peer(), planPaths(host_, plan_.device, roster, path()), nullptr,
-              plan_.settings.peerTimeout};
-  reach.caller = callerFor(plan_);
-  const wire::EagerLimits limits = wire::eagerLimitsFor(call_->speaker().roundTrip());
-  auto lanes = call_->commit();
+  const RailList& railList = dial_->speaker().answer()->railList;
+  if (!railList.isSound()) return malformed("a hello with a damaged list of rails");
+  PeerPaths peerPaths{plan_.device, peer(), planPaths(host_, plan_.device, railList, path()), nullptr,
+                      plan_.settings.peerTimeout};
+  peerPaths.caller = dialFactoryFor(plan_);
+  const wire::EagerLimits limits = wire::eagerLimitsFor(dial_->speaker().roundTrip());
+  auto lanes = dial_->commit();
   if (lanes.ok()) tellOfDetours();
-  call_.reset();
+  dial_.reset();
   failure_ = {Blame::kUsage, "the connect is over"};
   // The commit may have arrived all the same. Recovery knows what to do either way.
-  return std::make_shared<SendConnection>(std::move(reach), std::move(lanes), limits, bulkLanes_);
+  return std::make_shared<SendConnection>(std::move(peerPaths), std::move(lanes), limits, bulkLanes_);
 }
 
 }  // namespace braid

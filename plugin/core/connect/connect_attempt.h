@@ -18,8 +18,8 @@ class ConnectAttempt {
   // The one that worked, once it is made.
   Route route() const { return path().route; }
 
-  // For the background thread: greets in time, and closes sockets that the peer has given up.
-  void tend();
+  // For the background thread: sends the hello in time, and closes sockets that the peer has given up.
+  void onTick();
   void cancel();
 
  private:
@@ -37,7 +37,7 @@ class ConnectAttempt {
   const DialPlan plan_;
   const std::vector<Route> routes_;
   const uint32_t bulkLanes_;
-  std::optional<DialledCall> call_;
+  std::optional<TcpDial> dial_;
   Status failure_;
 
   size_t firstRoute_ = 0;
@@ -51,7 +51,7 @@ class ConnectAttempt {
   bool warnedOfFailures_ = false;
   std::optional<Time> refusedSince_;
   Time started_ = Clock::now();
-  Time callStart_ = started_;
+  Time dialStart_ = started_;
 };
 
 }  // namespace braid

@@ -17,37 +17,37 @@ struct OpenedLane {
 };
 
 // Why a connection has lost its lanes.
-struct Breach {
+struct PathFault {
   Status cause;
   uint8_t rail = 0;
   uint8_t path = 0;      // only a sender's
   bool lasting = false;  // a link that is down or silent, unlike a reset
 };
 
-struct Errand {
+struct DialRequest {
   enum class Purpose : uint8_t {
     kMessageLane,  // with its return lane, where one is needed
     kBulkLane,
-    kComplaint,  // a receiver asks its sender for new lanes
+    kReconnect,  // a receiver asks its sender for new lanes
   };
 
   Purpose purpose = Purpose::kMessageLane;
   uint32_t epoch = 0;
   uint8_t bulkIndex = 0;
-  Breach complaint;
+  PathFault reconnectRequest;
 };
 
 // What an end says of a connection that is over.
-struct Farewell {
+struct CloseRecord {
   Status cause;
   uint32_t landed = 0;  // a receiver's last acknowledgement, which may have been lost
 };
 
 // One try on one path. It never blocks.
-class Call {
+class Dial {
  public:
   enum class Stage : uint8_t {
-    kRinging,
+    kConnecting,
     kWaiting,  // the peer's host has taken it, and its process has yet to answer
     kPreparing,
     kReady,
@@ -59,20 +59,20 @@ class Call {
   };
   static bool isFailure(Stage stage) { return stage > Stage::kReady; }
 
-  virtual ~Call() = default;
+  virtual ~Dial() = default;
 
   virtual Stage advance() = 0;
   // After a failure. Only with kEnded does `landed` count.
-  virtual Farewell failure() const = 0;
+  virtual CloseRecord failure() const = 0;
   // Once ready. Until then the peer uses none of the lanes.
   virtual Result<std::vector<OpenedLane>> commit() = 0;
 };
 
 // Makes the calls of one connection.
-class Caller {
+class DialFactory {
  public:
-  virtual ~Caller() = default;
-  virtual std::unique_ptr<Call> call(const Path& path, const Errand& errand) = 0;
+  virtual ~DialFactory() = default;
+  virtual std::unique_ptr<Dial> dial(const Path& path, const DialRequest& dialRequest) = 0;
 };
 
 }  // namespace braid

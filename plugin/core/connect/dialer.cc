@@ -6,10 +6,10 @@ namespace braid {
 namespace {
 
 using namespace std::chrono_literals;
-using Stage = Call::Stage;
+using Stage = Dial::Stage;
 
-constexpr Duration kTimeBetweenSoundings = 250ms;
-constexpr Duration kMostSilence = 1500ms;
+constexpr Duration kKeepaliveInterval = 250ms;
+constexpr Duration kMaxSilence = 1500ms;
 
 // Whether the peer's kernel has all that was sent.
 bool isAcknowledged(const Fd& socket) {
@@ -17,12 +17,12 @@ bool isAcknowledged(const Fd& socket) {
   return ioctl(socket.get(), TIOCOUTQ, &bytes) != 0 || bytes == 0;
 }
 
-class PlannedCaller final : public Caller {
+class TcpDialFactory final : public DialFactory {
  public:
-  explicit PlannedCaller(DialPlan plan) : plan_(std::move(plan)) {}
+  explicit TcpDialFactory(DialPlan plan) : plan_(std::move(plan)) {}
 
-  std::unique_ptr<Call> call(const Path& path, const Errand& errand) override {
-    return std::make_unique<DialledCall>(plan_, path, errand);
+  std::unique_ptr<Dial> dial(const Path& path, const DialRequest& dialRequest) override {
+    return std::make_unique<TcpDial>(plan_, path, dialRequest);
   }
 
  private:
@@ -31,26 +31,27 @@ class PlannedCaller final : public Caller {
 
 }  // namespace
 
-Dialer::Dialer(const DialPlan& plan, const Path& path, const Errand& errand, LaneRole role)
-    : greeting_{.token = plan.token,
-                .caller = plan.caller,
-                .fabric = plan.device.rail(path.ownRail).info().fabric,
-                .role = role,
-                .bulkIndex = errand.bulkIndex,
-                .epoch = errand.epoch,
-                .rail = path.peerRail},
+Dialer::Dialer(const DialPlan& plan, const Path& path, const DialRequest& dialRequest, LaneRole role)
+    : hello_{.token = plan.token,
+             .caller = plan.caller,
+             .fabric = plan.device.rail(path.ownRail).info().fabric,
+             .role = role,
+             .bulkIndex = dialRequest.bulkIndex,
+             .epoch = dialRequest.epoch,
+             .rail = path.peerRail},
       rail_(path.ownRail),
-      nextSounding_(Clock::now() + kTimeBetweenSoundings) {
-  if (errand.purpose == Errand::Purpose::kComplaint) {
-    greeting_.setComplaint(errand.complaint.cause, errand.complaint.rail, errand.complaint.lasting);
+      nextProbe_(Clock::now() + kKeepaliveInterval) {
+  if (dialRequest.purpose == DialRequest::Purpose::kReconnect) {
+    hello_.setReconnectRequest(dialRequest.reconnectRequest.cause, dialRequest.reconnectRequest.rail,
+                               dialRequest.reconnectRequest.lasting);
   } else {
-    greeting_.setText(processName());
-    greeting_.setAgreement(plan.agreement);
-    greeting_.roster = Roster::of(plan.ownRails, plan.device.members);
+    hello_.setText(processName());
+    hello_.setTunerDigest(plan.tunerDigest);
+    hello_.railList = RailList::of(plan.ownRails, plan.device.members);
     setupFailure_ = openSetup(plan.device.rail(path.ownRail), plan.trafficClass);
     // A failure is still told to a peer whose accept would otherwise wait for ever.
-    if (!setupFailure_.ok()) greeting_.setFailure(setupFailure_);
-    if (!setupFailure_.ok() && errand.epoch > 0) fail(Stage::kNoLane, setupFailure_);
+    if (!setupFailure_.ok()) hello_.setFailure(setupFailure_);
+    if (!setupFailure_.ok() && dialRequest.epoch > 0) fail(Stage::kNoLane, setupFailure_);
   }
   if (!failure_.ok()) return;
   auto socket = tcp::connect(path.route.source, path.route.destination, tcp::Options::from(plan.settings));
@@ -64,7 +65,7 @@ Dialer::Dialer(const DialPlan& plan, const Path& path, const Errand& errand, Lan
 Stage Dialer::advance() {
   if (stage_ < Stage::kPreparing) {
     if (const Status status = converse(); !status.ok()) fail(Stage::kNoRoute, status);
-    if (answer() != nullptr) heedAnswer();
+    if (answer() != nullptr) handleAnswer();
   }
   if (setup_ && (stage_ == Stage::kPreparing || stage_ == Stage::kReady)) prepare();
   return stage_;
@@ -72,12 +73,12 @@ Stage Dialer::advance() {
 
 Result<OpenedLane> Dialer::commit() {
   BRAID_TRY(tcp::sendSome(socket_, {&kCommit, 1}).status());
-  sounder_.relax(socket_);
+  keepalive_.relax(socket_);
   return OpenedLane{.lane = setup_->finish(std::move(socket_)),
-                    .role = greeting_.role,
-                    .bulkIndex = greeting_.bulkIndex,
+                    .role = hello_.role,
+                    .bulkIndex = hello_.bulkIndex,
                     .rail = rail_,
-                    .epoch = greeting_.epoch};
+                    .epoch = hello_.epoch};
 }
 
 bool Dialer::wasHungUpOn() const {
@@ -87,35 +88,35 @@ bool Dialer::wasHungUpOn() const {
 
 Status Dialer::openSetup(Rail& rail, int trafficClass) {
   BRAID_TRY(checkLink(rail));
-  auto setup = rail.openLane({Side::kSender, greeting_.role, trafficClass});
+  auto setup = rail.openLane({Side::kSender, hello_.role, trafficClass});
   BRAID_TRY(setup.status());
   setup_ = std::move(*setup);
-  greeting_.offer = setup_->offer();
+  hello_.offer = setup_->offer();
   return {};
 }
 
 Status Dialer::converse() {
-  if (sent_ < sizeof greeting_) {
-    auto sent = tcp::sendSome(socket_, std::as_bytes(std::span(&greeting_, 1)).subspan(sent_));
+  if (sent_ < sizeof hello_) {
+    auto sent = tcp::sendSome(socket_, std::as_bytes(std::span(&hello_, 1)).subspan(sent_));
     BRAID_TRY(sent.status());
     sent_ += *sent;
     if (sent_ == 0) return {};
   }
   BRAID_TRY(answer_.read(socket_).status());
-  // A path that passes a SYN and drops the greeting, as one with a wrong MTU does, has not reached the host.
-  if (stage_ == Stage::kRinging && sent_ == sizeof greeting_ && isAcknowledged(socket_))
+  // A path that passes a SYN and drops the hello, as one with a wrong MTU does, has not reached the host.
+  if (stage_ == Stage::kConnecting && sent_ == sizeof hello_ && isAcknowledged(socket_))
     stage_ = Stage::kWaiting;
   // Slow is not dead: the answer is waited for as long as the peer's host is there.
-  if (const Time now = Clock::now(); answer() == nullptr && now >= nextSounding_) {
-    nextSounding_ = now + kTimeBetweenSoundings;
-    if (sounder_.silence(socket_) > kMostSilence) return Status::fromErrno("TCP", ETIMEDOUT, Blame::kPeer);
+  if (const Time now = Clock::now(); answer() == nullptr && now >= nextProbe_) {
+    nextProbe_ = now + kKeepaliveInterval;
+    if (keepalive_.silence(socket_) > kMaxSilence) return Status::fromErrno("TCP", ETIMEDOUT, Blame::kPeer);
   }
   return {};
 }
 
-void Dialer::heedAnswer() {
-  using Verdict = Greeting::Verdict;
-  const Greeting& heard = *answer();
+void Dialer::handleAnswer() {
+  using Verdict = Hello::Verdict;
+  const Hello& heard = *answer();
   if (heard.verdict == Verdict::kUnknownToken) {
     return fail(
         Stage::kRefused,
@@ -123,7 +124,7 @@ void Dialer::heedAnswer() {
   }
   if (heard.verdict == Verdict::kEnded) return fail(Stage::kEnded, heard.failure());
   if (!setupFailure_.ok()) return fail(Stage::kNoLane, setupFailure_);
-  if (heard.verdict != Verdict::kWelcome) return fail(Stage::kNoLane, heard.failure());
+  if (heard.verdict != Verdict::kAccepted) return fail(Stage::kNoLane, heard.failure());
   stage_ = setup_ ? Stage::kPreparing : Stage::kReady;
   if (const Status met = setup_ ? setup_->meet(heard.offer) : Status(); !met.ok()) fail(Stage::kNoLane, met);
 }
@@ -145,15 +146,15 @@ void Dialer::fail(Stage stage, const Status& cause) {
   if (stage == Stage::kNoLane && answer() != nullptr) (void)tcp::sendSome(socket_, {&kGiveUp, 1});
 }
 
-DialledCall::DialledCall(const DialPlan& plan, const Path& path, const Errand& errand) {
-  const bool opensMessageLane = errand.purpose == Errand::Purpose::kMessageLane;
+TcpDial::TcpDial(const DialPlan& plan, const Path& path, const DialRequest& dialRequest) {
+  const bool opensMessageLane = dialRequest.purpose == DialRequest::Purpose::kMessageLane;
   dialers_.reserve(2);
-  dialers_.emplace_back(plan, path, errand, opensMessageLane ? LaneRole::kMessages : LaneRole::kBulk);
+  dialers_.emplace_back(plan, path, dialRequest, opensMessageLane ? LaneRole::kMessages : LaneRole::kBulk);
   if (opensMessageLane && plan.device.can(path.ownRail).needsReturnLane)
-    dialers_.emplace_back(plan, path, errand, LaneRole::kReturn);
+    dialers_.emplace_back(plan, path, dialRequest, LaneRole::kReturn);
 }
 
-Stage DialledCall::advance() {
+Stage TcpDial::advance() {
   Stage slowest = Stage::kReady;
   for (Dialer& dialer : dialers_) {
     const Stage stage = dialer.advance();
@@ -166,11 +167,11 @@ Stage DialledCall::advance() {
   return slowest;
 }
 
-Farewell DialledCall::failure() const {
+CloseRecord TcpDial::failure() const {
   return {speaker().failure(), speaker().answer() == nullptr ? 0 : speaker().answer()->landed};
 }
 
-Result<std::vector<OpenedLane>> DialledCall::commit() {
+Result<std::vector<OpenedLane>> TcpDial::commit() {
   std::vector<OpenedLane> lanes;
   for (Dialer& dialer : dialers_) {
     auto opened = dialer.commit();
@@ -180,6 +181,8 @@ Result<std::vector<OpenedLane>> DialledCall::commit() {
   return lanes;
 }
 
-std::unique_ptr<Caller> callerFor(DialPlan plan) { return std::make_unique<PlannedCaller>(std::move(plan)); }
+std::unique_ptr<DialFactory> dialFactoryFor(DialPlan plan) {
+  return std::make_unique<TcpDialFactory>(std::move(plan));
+}
 
 }  // namespace braid

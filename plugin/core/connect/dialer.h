@@ -7,10 +7,10 @@ namespace braid {
 // What all calls of one connection have in common.
 struct DialPlan {
   const Settings& settings;
-  const Agreement& agreement;
+  const TunerDigest& tunerDigest;
   Device device;
-  std::vector<Roster::Entry> ownRails;  // only a sender's
-  Token token;                          // of the peer's end
+  std::vector<RailList::Entry> ownRails;  // only a sender's
+  Token token;                            // of the peer's end
   Token caller;
   int trafficClass = -1;
 };
@@ -18,45 +18,45 @@ struct DialPlan {
 // The calling side of one handshake.
 class Dialer {
  public:
-  Dialer(const DialPlan& plan, const Path& path, const Errand& errand, LaneRole role);
+  Dialer(const DialPlan& plan, const Path& path, const DialRequest& dialRequest, LaneRole role);
 
-  Call::Stage advance();
+  Dial::Stage advance();
   Result<OpenedLane> commit();
 
   const Status& failure() const { return failure_; }
-  // A busy listener hangs up on callers that are slow to greet. That is no fault of the route.
+  // A busy listener hangs up on callers that are slow to send a hello. That is no fault of the route.
   bool wasHungUpOn() const;
   // Null until it has come.
-  const Greeting* answer() const { return answer_.isWhole() ? &answer_.greeting() : nullptr; }
+  const Hello* answer() const { return answer_.isWhole() ? &answer_.hello() : nullptr; }
   Duration roundTrip() const { return tcp::roundTrip(socket_); }
 
  private:
   Status openSetup(Rail& rail, int trafficClass);
   Status converse();
-  void heedAnswer();
+  void handleAnswer();
   void prepare();
-  void fail(Call::Stage stage, const Status& cause);
+  void fail(Dial::Stage stage, const Status& cause);
 
-  Greeting greeting_;
+  Hello hello_;
   uint8_t rail_;
   std::unique_ptr<LaneSetup> setup_;
   Status setupFailure_;
-  Call::Stage stage_ = Call::Stage::kRinging;
+  Dial::Stage stage_ = Dial::Stage::kConnecting;
   Status failure_;
   Fd socket_;
   size_t sent_ = 0;
-  GreetingReader answer_;
-  tcp::Sounder sounder_;
-  Time nextSounding_;
+  HelloReader answer_;
+  tcp::KeepaliveProbe keepalive_;
+  Time nextProbe_;
 };
 
-// The handshakes of one errand: two where the message lane needs a return lane.
-class DialledCall final : public Call {
+// The handshakes of one dial: two where the message lane needs a return lane.
+class TcpDial final : public Dial {
  public:
-  DialledCall(const DialPlan& plan, const Path& path, const Errand& errand);
+  TcpDial(const DialPlan& plan, const Path& path, const DialRequest& dialRequest);
 
   Stage advance() override;
-  Farewell failure() const override;
+  CloseRecord failure() const override;
   Result<std::vector<OpenedLane>> commit() override;
 
   // The one that failed, or else the first.
@@ -67,6 +67,6 @@ class DialledCall final : public Call {
   size_t speaker_ = 0;
 };
 
-std::unique_ptr<Caller> callerFor(DialPlan plan);
+std::unique_ptr<DialFactory> dialFactoryFor(DialPlan plan);
 
 }  // namespace braid

@@ -4,59 +4,60 @@
 
 namespace braid {
 
-Result<std::array<Door, 4>> Doors::describe(size_t interface) {
+Result<std::array<ListenAddress, 4>> ListenSockets::describe(size_t interface) {
   const bool first = entries_.empty();
   if (std::ranges::count(entries_, interface, &Entry::interface) == 0) BRAID_TRY(openOn(interface));
   for (size_t other = 0; first && other < host_.interfaces.size(); ++other) {
     if (other != interface) (void)openOn(other);  // tried again, and reported, when NCCL asks for it
   }
 
-  std::array<Door, 4> doors{};
+  std::array<ListenAddress, 4> listenAddresses{};
   size_t count = 0;
   const auto add = [&](auto wanted) {
     for (const Entry& entry : entries_) {
-      if (count == doors.size() || !wanted(entry)) continue;
-      doors[count] = entry.door;
-      doors[count++].chosen = entry.interface == interface ? 1 : 0;
+      if (count == listenAddresses.size() || !wanted(entry)) continue;
+      listenAddresses[count] = entry.listenAddress;
+      listenAddresses[count++].chosen = entry.interface == interface ? 1 : 0;
     }
   };
   // The chosen NIC's further addresses leave room for one of another NIC, and its last resort comes last.
   const auto isLastResort = [&](const Entry& entry) {
-    const IpAddress& address = entry.door.address;
+    const IpAddress& address = entry.listenAddress.address;
     return address.version == 6 && address.isLinkLocal() &&
            host_.interfaces[entry.interface].addresses[0].address != address;
   };
-  const size_t mostChosen = doors.size() - (host_.interfaces.size() > 1 ? 1 : 0);
+  const size_t maxChosen = listenAddresses.size() - (host_.interfaces.size() > 1 ? 1 : 0);
   add([&](const Entry& entry) {
-    return entry.interface == interface && !isLastResort(entry) && count < mostChosen;
+    return entry.interface == interface && !isLastResort(entry) && count < maxChosen;
   });
   for (const int version : {4, 6}) {
     add([&](const Entry& entry) {
-      return entry.interface != interface && entry.door.address.version == version && !isLastResort(entry);
+      return entry.interface != interface && entry.listenAddress.address.version == version &&
+             !isLastResort(entry);
     });
   }
   add([&](const Entry& entry) { return entry.interface == interface && isLastResort(entry); });
-  return doors;
+  return listenAddresses;
 }
 
-Result<std::vector<Roster::Entry>> Doors::list(const Device& device) {
+Result<std::vector<RailList::Entry>> ListenSockets::list(const Device& device) {
   BRAID_TRY(describe(device.rail().info().interface).status());
-  std::vector<Roster::Entry> rails;
+  std::vector<RailList::Entry> rails;
   for (const WatchedRail* watched : device.rails) {
     const RailInfo& info = watched->rail().info();
-    Roster::Entry& rail = rails.emplace_back(Roster::Entry{info.fabric});
+    RailList::Entry& rail = rails.emplace_back(RailList::Entry{info.fabric});
     size_t count = 0;
     for (const Entry& entry : entries_) {
-      if (entry.interface != info.interface || count == rail.doors.size()) continue;
-      rail.doors[count] = entry.door;
-      rail.doors[count++].chosen = 1;
+      if (entry.interface != info.interface || count == rail.listenAddresses.size()) continue;
+      rail.listenAddresses[count] = entry.listenAddress;
+      rail.listenAddresses[count++].chosen = 1;
     }
   }
   return rails;
 }
 
 // Succeeds if one of the interface's addresses works.
-Status Doors::openOn(size_t interface) {
+Status ListenSockets::openOn(size_t interface) {
   const Interface& nic = host_.interfaces[interface];
   const tcp::Options options = tcp::Options::from(host_.settings);
   const size_t before = entries_.size();
@@ -67,21 +68,21 @@ Status Doors::openOn(size_t interface) {
       if (firstFailure.ok()) firstFailure = open.status();
       continue;
     }
-    Door door{.address = subnet.address, .port = open->port};
+    ListenAddress listenAddress{.address = subnet.address, .port = open->port};
     sockets_.push_back(std::move(open->socket));
 
     // Without this, answers leave by whichever NIC the routes prefer, which a VPC may drop as spoofed.
     if (host_.multiHomed && nic.leadsOut()) {
       if (auto bound = tcp::listen({subnet.address, nic.index, nic.name}, host_.settings.portRange, options);
           bound.ok()) {
-        door.boundPort = bound->port;
+        listenAddress.boundPort = bound->port;
         sockets_.push_back(std::move(bound->socket));
       }
     }
     interfaces_.resize(sockets_.size(), interface);
-    entries_.push_back({interface, door});
-    log::detail("listening on " + Endpoint{door.address, door.port}.text() +
-                (door.boundPort == 0 ? "" : " and port " + std::to_string(door.boundPort)));
+    entries_.push_back({interface, listenAddress});
+    log::detail("listening on " + Endpoint{listenAddress.address, listenAddress.port}.text() +
+                (listenAddress.boundPort == 0 ? "" : " and port " + std::to_string(listenAddress.boundPort)));
   }
   return entries_.size() > before ? Status() : firstFailure;
 }

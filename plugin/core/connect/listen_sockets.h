@@ -8,15 +8,15 @@
 namespace braid {
 
 // The process's listening sockets: one or two for each address, whatever the number of connections.
-class Doors {
+class ListenSockets {
  public:
-  explicit Doors(const Host& host) : host_(host) {}
+  explicit ListenSockets(const Host& host) : host_(host) {}
 
-  // Opens what is not open yet, and gives the doors for a handle, those of this interface first.
-  Result<std::array<Door, 4>> describe(size_t interface);
+  // Opens what is not open yet, and gives the listen addresses for a handle, those of this interface first.
+  Result<std::array<ListenAddress, 4>> describe(size_t interface);
 
   // As describe(), for each rail of a device.
-  Result<std::vector<Roster::Entry>> list(const Device& device);
+  Result<std::vector<RailList::Entry>> list(const Device& device);
 
   // Only ever grows.
   const std::vector<Fd>& sockets() const { return sockets_; }
@@ -25,7 +25,7 @@ class Doors {
  private:
   struct Entry {
     size_t interface;
-    Door door;
+    ListenAddress listenAddress;
   };
 
   Status openOn(size_t interface);

@@ -16,8 +16,8 @@ constexpr uint64_t kQuietTicksBeforeRest = 8;
 
 }  // namespace
 
-Connection::Connection(Reach reach, Side side)
-    : reach_(std::move(reach)), watchdog_(reach_.peerTimeout, reach_.clock()), side_(side) {}
+Connection::Connection(PeerPaths peerPaths, Side side)
+    : peerPaths_(std::move(peerPaths)), watchdog_(peerPaths_.peerTimeout, peerPaths_.clock()), side_(side) {}
 
 // Registering can take long, and NCCL does it while the connection carries traffic.
 Result<Registration*> Connection::registerMemory(const Memory& memory) {
@@ -36,7 +36,7 @@ void Connection::withdraw(const Registration* memory) {
   registry_.remove(memory);
 }
 
-void Connection::tend() {
+void Connection::onTick() {
   tickDue_.store(true, std::memory_order_relaxed);  // a busy connection is kept up by its own thread
   if (hadTraffic_.exchange(false, std::memory_order_relaxed)) {
     quietTicks_ = 0;
@@ -57,15 +57,15 @@ void Connection::giveReasonForClosing(const Status& reason) {
 
 void Connection::end() {
   closed_ = true;
-  updateChart(reach_.clock());
+  publishStats(peerPaths_.clock());
   lanes_.fence();
   const std::string closed = "the connection was closed";  // `braid report` looks for these words
   fail(reasonForClosing_.ok() ? Status(Blame::kPeer, closed) : reasonForClosing_.within(closed));
 }
 
-std::optional<Farewell> Connection::farewell() {
+std::optional<CloseRecord> Connection::closeRecord() {
   const std::lock_guard lock(mutex_);
-  return failed() ? std::optional(Farewell{failure_, landed()}) : std::nullopt;
+  return failed() ? std::optional(CloseRecord{failure_, landed()}) : std::nullopt;
 }
 
 void Connection::install(OpenedLane opened) {
@@ -77,41 +77,41 @@ void Connection::install(OpenedLane opened) {
            side_ == Side::kSender && opened.role != LaneRole::kReturn ? senderDepth : 1};
   place.rail = opened.rail;
   place.path = opened.path;
-  place.linkWasUp = reach_.device.rails[opened.rail]->isUp();
+  place.linkWasUp = peerPaths_.device.rails[opened.rail]->isUp();
   if (isBulk) return;
   rail_ = opened.rail;
   lanes_.needsReturnLane = railInUse().capabilities.needsReturnLane;
 }
 
-void Connection::progress(bool tending) {
+void Connection::progress(bool inTick) {
   if (failed()) return;
-  if (const Status status = advance(tending); !status.ok()) [[unlikely]]
+  if (const Status status = advance(inTick); !status.ok()) [[unlikely]]
     handleFault(std::exchange(culprit_, nullptr), status);
-  if (upkeepDue_ || tickDue_.load(std::memory_order_relaxed)) [[unlikely]]
-    keepUp();
+  if (timersDue_ || tickDue_.load(std::memory_order_relaxed)) [[unlikely]]
+    runTimers();
 }
 
 void Connection::handleFault(QueuedLane* lane, const Status& cause, bool lasting) {
   if (lane == nullptr || isFinal(cause) || !railInUse().capabilities.fences) return fail(cause);
-  upkeepDue_ = true;
+  timersDue_ = true;
   // A queue pair fails with its link, before the background thread has seen that.
-  lose(*lane, {cause, lane->rail, lane->path, lasting || !reach_.device.rail(lane->rail).linkIsUp()});
+  lose(*lane, {cause, lane->rail, lane->path, lasting || !peerPaths_.device.rail(lane->rail).linkIsUp()});
 }
 
-void Connection::keepUp() {
-  upkeepDue_ = false;
-  const Time now = reach_.clock();
+void Connection::runTimers() {
+  timersDue_ = false;
+  const Time now = peerPaths_.clock();
   const bool ticked = tickDue_.exchange(false, std::memory_order_relaxed);
   Status status = ticked && !failed() ? watch(now) : Status();
-  if (status.ok() && !failed()) status = mend(now);
+  if (status.ok() && !failed()) status = recover(now);
   if (!status.ok()) fail(status);
-  if (ticked) updateChart(now);
+  if (ticked) publishStats(now);
 }
 
 Status Connection::watch(Time now) {
-  const auto finding = watchdog_.inspect(lanes_, reach_.device, pending(), landed(), now);
+  const auto finding = watchdog_.inspect(lanes_, peerPaths_.device, pending(), landed(), now);
   // A path that takes calls and carries nothing is an outage too, though each reconnect is over at once.
-  const bool inVain = finding && watchdog_.fruitless();
+  const bool inVain = finding && watchdog_.noProgress();
   if (finding) {
     if (railInUse().capabilities.fences) {
       handleFault(finding->lane, finding->cause, finding->lasting);
@@ -125,9 +125,10 @@ Status Connection::watch(Time now) {
                                        searching != nullptr && searching->peerIsSlow(now), now);
   if (verdict == Watchdog::Verdict::kWait) return {};
 
-  const Status& cause = breach_ ? breach_->cause : silence_;
+  const Status& cause = pathFault_ ? pathFault_->cause : silence_;
   std::string why = cause.ok() ? "" : cause.message();
-  if (searching != nullptr) why += (why.empty() ? "tried " : "; tried ") + searching->failures(reach_.device);
+  if (searching != nullptr)
+    why += (why.empty() ? "tried " : "; tried ") + searching->failures(peerPaths_.device);
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(watchdog_.timeout()).count();
   if (verdict == Watchdog::Verdict::kGiveUp) {
     return {Blame::kPeer,
@@ -135,7 +136,7 @@ Status Connection::watch(Time now) {
                    seconds, why.c_str())};
   }
   if (closed_) return {};
-  warnOfChange(reach_.peer + " is unreachable on every rail; trying " +
+  warnOfChange(peerPaths_.peer + " is unreachable on every rail; trying " +
                    (seconds == 0 ? "for ever" : format("for up to %" PRId64 " s", seconds)),
                why);
   return {};
@@ -148,18 +149,18 @@ void Connection::fail(const Status& cause) {
     const std::string& text = cause.message();
     lane.push(wire::packet(wire::Fault{.blame = cause.blame()},
                            reinterpret_cast<const std::byte*>(text.data()),
-                           std::min<size_t>(text.size(), wire::kMostFaultBytes)));
+                           std::min<size_t>(text.size(), wire::kMaxFaultBytes)));
     (void)lane.flush();  // if this fails, the peer learns when it calls
   }
   lanes_.fence();
-  stopCalling();
+  stopDialing();
 }
 
 Status Connection::reportFailure(const Status& cause) {
   if (!std::exchange(failureReported_, true)) {
     const std::string text =
         format("%s %s over %s on %s failed: %s", side_ == Side::kSender ? "sending to" : "receiving from",
-               reach_.peer.c_str(), railInUse().transportName.c_str(), railInUse().name.c_str(),
+               peerPaths_.peer.c_str(), railInUse().transportName.c_str(), railInUse().name.c_str(),
                cause.message().c_str());
     log::warn(text);
     recordError(cause, text);
@@ -168,8 +169,8 @@ Status Connection::reportFailure(const Status& cause) {
 }
 
 Result<std::byte*> Connection::placeFault(uint32_t size) {
-  if (size > wire::kMostFaultBytes) return malformed(format("a fault text of %u bytes", size));
-  faultText_.resize(wire::kMostFaultBytes);
+  if (size > wire::kMaxFaultBytes) return malformed(format("a fault text of %u bytes", size));
+  faultText_.resize(wire::kMaxFaultBytes);
   return reinterpret_cast<std::byte*>(faultText_.data());
 }
 

@@ -6,15 +6,15 @@
 
 #include "plugin/base/util/quick_lock.h"
 #include "plugin/core/datapath/meter.h"
+#include "plugin/core/device/memory_registry.h"
 #include "plugin/core/path/path_search.h"
 #include "plugin/core/path/peer_paths.h"
-#include "plugin/core/device/memory_registry.h"
 #include "plugin/core/path/watchdog.h"
 #include "plugin/core/wire/packets.h"
 
 namespace braid {
 namespace recorder {
-class Chart;
+class StatsSlot;
 class Recorder;
 }  // namespace recorder
 
@@ -25,7 +25,7 @@ struct Request {
   Connection* owner = nullptr;
 };
 
-// What the two ends of a one-way connection have in common: lanes, memory, faults and upkeep.
+// What the two ends of a one-way connection have in common: lanes, memory, faults and timers.
 // Public calls are safe from any thread. They take `mutex_`, which the protected ones expect held.
 class Connection : public std::enable_shared_from_this<Connection>, protected LaneSink {
  public:
@@ -45,37 +45,37 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   void recordIn(recorder::Recorder& recorder, uint64_t id, const char* device);
 
   // For the background thread, at each tick: does what a quiet NCCL leaves undone.
-  void tend();
+  void onTick();
 
   // What a peer that asks is told once this end has been closed.
   void giveReasonForClosing(const Status& reason);
-  // A sender may live on, tended, until what it reported done is known to have arrived.
+  // A sender may live on in the background until what it reported done is known to have arrived.
   virtual void close() = 0;
   // Empty while the connection lives.
-  std::optional<Farewell> farewell();
+  std::optional<CloseRecord> closeRecord();
 
  protected:
-  Connection(Reach reach, Side side);
+  Connection(PeerPaths peerPaths, Side side);
 
-  // Moves everything on as far as it goes without waiting. `tending` means that nobody is in a hurry.
-  virtual Status advance(bool tending) = 0;
-  // Works on getting lanes back, at each tick and whenever `upkeepDue_` asks. A failure ends the connection.
-  virtual Status mend(Time now) = 0;
+  // Moves everything on as far as it goes without waiting. `inTick` means that nobody is in a hurry.
+  virtual Status advance(bool inTick) = 0;
+  // Works on getting lanes back, at each tick and whenever `timersDue_` asks. A failure ends the connection.
+  virtual Status recover(Time now) = 0;
   // A fault of this lane, which new lanes may cure.
-  virtual void lose(QueuedLane& lane, Breach breach) = 0;
+  virtual void lose(QueuedLane& lane, PathFault pathFault) = 0;
   // The search for the peer, while this end is cut off from it.
   virtual const PathSearch* search() const = 0;
   virtual bool pending() const = 0;
   virtual uint32_t landed() = 0;
   virtual bool hasOpenRequestIn(const Registration* memory) = 0;
   virtual void releaseMemory() = 0;
-  virtual void stopCalling() = 0;
+  virtual void stopDialing() = 0;
   // For the flight record: what open requests wait for while there are lanes.
   virtual const char* waitingFor() = 0;
 
   // A lane that the connection has no use for is closed.
   void install(OpenedLane opened);
-  void progress(bool tending = false);
+  void progress(bool inTick = false);
   void noteTraffic() { hadTraffic_.store(true, std::memory_order_relaxed); }
 
   // Passes on what a call of this lane gave, and remembers the lane if that is a failure.
@@ -95,30 +95,30 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   Status reportFailure() { return reportFailure(failure_); }
   Status reportFailure(const Status& cause);
 
-  // Its lanes are new and work, after this breach or by choice.
-  void noteResumed(const std::optional<Breach>& breach);
-  void updateChart(Time now);
+  // Its lanes are new and work, after this fault or by choice.
+  void noteResumed(const std::optional<PathFault>& pathFault);
+  void publishStats(Time now);
 
-  const RailInfo& railInUse() const { return reach_.device.rail(rail_).info(); }
+  const RailInfo& railInUse() const { return peerPaths_.device.rail(rail_).info(); }
 
   Result<std::byte*> placeFault(uint32_t size);
   Status faultLanded(const Label& label, uint32_t size) const;
   static Status unexpectedPacket(const Label& label, uint32_t size);
 
   QuickLock mutex_;
-  Reach reach_;
-  Registry registry_{reach_.device};
+  PeerPaths peerPaths_;
+  MemoryRegistry registry_{peerPaths_.device};
   Lanes lanes_;
   Watchdog watchdog_;
   Meter meter_;
   uint32_t openRequests_ = 0;
   uint8_t rail_ = 0;        // of the message lane
-  bool upkeepDue_ = false;  // mend() should not wait for the next tick
+  bool timersDue_ = false;  // recover() should not wait for the next tick
   bool closed_ = false;
-  std::optional<Breach> breach_;  // until the peer's end has resumed
+  std::optional<PathFault> pathFault_;  // until the peer's end has resumed
 
  private:
-  void keepUp();
+  void runTimers();
   Status watch(Time now);
   void countRetransmits(Time now);
   void recordError(const Status& cause, const std::string& text);
@@ -133,7 +133,7 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   Status silence_;
   Time silentUntil_{};
   recorder::Recorder* recorder_ = nullptr;
-  std::shared_ptr<recorder::Chart> chart_;
+  std::shared_ptr<recorder::StatsSlot> statsSlot_;
   Time nextRetransmitCount_{};
   uint64_t messagesAtRetransmitCount_ = 0;
   Status reasonForClosing_;

@@ -8,34 +8,34 @@ void Connection::recordIn(recorder::Recorder& recorder, uint64_t id, const char*
   if constexpr (!recorder::kBuiltIn) return;
   const std::lock_guard lock(mutex_);
   recorder_ = &recorder;
-  chart_ = std::make_shared<recorder::Chart>(
-      recorder::Chart::Identity{id, side_ == Side::kSender, reach_.peer, device});
-  updateChart(reach_.clock());
-  recorder.follow(chart_);
+  statsSlot_ = std::make_shared<recorder::StatsSlot>(
+      recorder::StatsSlot::Identity{id, side_ == Side::kSender, peerPaths_.peer, device});
+  publishStats(peerPaths_.clock());
+  recorder.follow(statsSlot_);
 }
 
-void Connection::noteResumed(const std::optional<Breach>& breach) {
-  recorder::Vitals& vitals = meter_.vitals;
-  ++vitals.totals.reconnects;
+void Connection::noteResumed(const std::optional<PathFault>& pathFault) {
+  recorder::ConnectionStats& stats = meter_.stats;
+  ++stats.totals.reconnects;
   // Only the sender knows which NIC was at fault.
-  if (side_ == Side::kSender && breach && breach->rail != rail_) ++vitals.totals.failovers;
-  vitals.fault = breach ? breach->cause : Status();
+  if (side_ == Side::kSender && pathFault && pathFault->rail != rail_) ++stats.totals.failovers;
+  stats.fault = pathFault ? pathFault->cause : Status();
 }
 
-void Connection::updateChart(Time now) {
-  if (!chart_) return;
+void Connection::publishStats(Time now) {
+  if (!statsSlot_) return;
   countRetransmits(now);
-  recorder::Vitals& vitals = meter_.vitals;
-  vitals.nic = railInUse().name.c_str();
-  vitals.transport = railInUse().transportName.c_str();
-  vitals.waitingFor = breach_ ? "a path to the peer" : waitingFor();
-  vitals.closed = closed_;
-  chart_->update(vitals, now);
+  recorder::ConnectionStats& stats = meter_.stats;
+  stats.nic = railInUse().name.c_str();
+  stats.transport = railInUse().transportName.c_str();
+  stats.waitingFor = pathFault_ ? "a path to the peer" : waitingFor();
+  stats.closed = closed_;
+  statsSlot_->update(stats, now);
 }
 
 // It costs a system call for each lane, so an idle connection is not asked.
 void Connection::countRetransmits(Time now) {
-  recorder::Totals& totals = meter_.vitals.totals;
+  recorder::Totals& totals = meter_.stats.totals;
   if (now < nextRetransmitCount_ && !closed_) return;
   if (std::exchange(messagesAtRetransmitCount_, totals.messages) == totals.messages && !pending()) return;
   nextRetransmitCount_ = now + std::chrono::seconds(1);
@@ -47,9 +47,9 @@ void Connection::countRetransmits(Time now) {
 
 // Only a failure that reaches NCCL, or that NCCL caused, goes on record.
 void Connection::recordError(const Status& cause, const std::string& text) {
-  if (!chart_) return;
-  meter_.vitals.failure = cause;
-  updateChart(reach_.clock());
+  if (!statsSlot_) return;
+  meter_.stats.failure = cause;
+  publishStats(peerPaths_.clock());
   recorder_->recordError(text);
 }
 

@@ -8,7 +8,7 @@
 
 namespace braid {
 
-RecvConnection::RecvConnection(Reach reach) : Connection(std::move(reach), Side::kReceiver) {}
+RecvConnection::RecvConnection(PeerPaths peerPaths) : Connection(std::move(peerPaths), Side::kReceiver) {}
 
 // A failed connection still takes receives: what was spilled before the peer left is theirs.
 Result<Request*> RecvConnection::receive(std::span<const RecvBuffer> buffers, bool standing) {
@@ -59,7 +59,7 @@ void RecvConnection::close() {
   }
   if (groupedReceives_ > 0) {
     log::detail(format("from %s, %" PRIu64 " of %" PRIu64 " receives had several buffers",
-                       reach_.peer.c_str(), groupedReceives_, receives_));
+                       peerPaths_.peer.c_str(), groupedReceives_, receives_));
   }
   end();
 }
@@ -71,9 +71,9 @@ bool RecvConnection::done(const RecvRequest& request) {
          (senderListens_ && request.reportsOwed <= lanes_.back()->settled());
 }
 
-Status RecvConnection::advance(bool tending) {
+Status RecvConnection::advance(bool inTick) {
   if (epochIsOpening_) return {};
-  tending_ = tending;
+  inTick_ = inTick;
   const uint32_t matchedBefore = matcher_.matched();
   Status polled = lanes_.messages ? lanes_.messages->poll(*this) : Status();
   const Status bulk = pollBulkLanes();
@@ -90,7 +90,7 @@ Status RecvConnection::advance(bool tending) {
   if (const Status flushed = back.flush(); !flushed.ok()) {
     settledReports_ = back->settled();
     senderListens_ = false;
-    noteBreach({flushed, rail_});
+    notePathFault({flushed, rail_});
   }
   return {};
 }
@@ -116,13 +116,13 @@ bool RecvConnection::reportDue(bool idle) {
   if (senderWaits_ || grantsDue() || nextReport_ != wire::Kind::kReport) return true;
   const uint32_t messages = matcher_.landed() - reported_.landed;
   const uint32_t credit = matcher_.released() - reported_.released;
-  if (tending_) return messages > 0 || credit > 0;
+  if (inTick_) return messages > 0 || credit > 0;
   const uint32_t parts = idle ? 4 : 2;
-  return messages >= wire::kMostUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
+  return messages >= wire::kMaxUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
 }
 
 void RecvConnection::sendReport(bool granting) {
-  const Device& device = reach_.device;
+  const Device& device = peerPaths_.device;
   const bool spansMembers = rail_ < device.members && !device.can(rail_).ridesHandshake;
   reported_ = {.kind = std::exchange(nextReport_, wire::Kind::kReport),
                .bulkLanes = static_cast<uint8_t>(lanes_.bulk.size()),
@@ -132,7 +132,7 @@ void RecvConnection::sendReport(bool granting) {
                .matched = matcher_.matched(),
                .released = matcher_.released()};
   std::byte* end = report_.data();
-  const std::byte* lastPlace = end + wire::kMostGrantBytesInReport - wire::grantBytesIn(reported_);
+  const std::byte* lastPlace = end + wire::kMaxGrantBytesInReport - wire::grantBytesIn(reported_);
   for (; granting && matcher_.hasUngranted() && end <= lastPlace; ++reported_.grants)
     end = addGrant(end, matcher_.grantNext());
   if (!lanes_.bulk.empty()) end = put(end, bulkLanes_);

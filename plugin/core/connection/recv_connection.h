@@ -7,7 +7,7 @@ namespace braid {
 
 class RecvConnection final : public Connection {
  public:
-  explicit RecvConnection(Reach reach);
+  explicit RecvConnection(PeerPaths peerPaths);
 
   // Whether a lane on this rail could reach the connection's memory.
   Status admit(size_t rail);
@@ -24,23 +24,23 @@ class RecvConnection final : public Connection {
   void close() override;
 
  private:
-  Status advance(bool tending) override;
-  Status mend(Time now) override;
-  void lose(QueuedLane& lane, Breach breach) override;
-  const PathSearch* search() const override { return complaint_.get(); }
+  Status advance(bool inTick) override;
+  Status recover(Time now) override;
+  void lose(QueuedLane& lane, PathFault pathFault) override;
+  const PathSearch* search() const override { return reconnectRequest_.get(); }
   bool pending() const override { return openRequests_ > 0; }
   uint32_t landed() override { return matcher_.landed(); }
   bool hasOpenRequestIn(const Registration* memory) override { return matcher_.hasOpenSlotIn(memory); }
   void releaseMemory() override { matcher_.releaseMemory(); }
-  void stopCalling() override { complaint_.reset(); }
+  void stopDialing() override { reconnectRequest_.reset(); }
   const char* waitingFor() override {
     return matcher_.awaitsChunks() ? "the rest of a message" : "the peer to send";
   }
 
   bool done(const RecvRequest& request);
   void beginEpoch(uint32_t epoch);
-  void noteBreach(Breach breach);
-  void complain(Time start);
+  void notePathFault(PathFault pathFault);
+  void requestReconnect(Time start);
   Status pollBulkLanes();
   void drainMessageLane();
   bool grantsDue();
@@ -48,13 +48,13 @@ class RecvConnection final : public Connection {
   void sendReport(bool granting);
   std::byte* addGrant(std::byte* end, const Slot& slot);
 
-  bool wantsMore() const override { return tending_ || matcher_.awaitsAnything(); }
+  bool wantsMore() const override { return inTick_ || matcher_.awaitsAnything(); }
   Result<std::byte*> placePacket(const Label& label, uint32_t size) override;
   Status packetLanded(const Label& label, uint32_t size) override;
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) override;
   Status chunkLanded(uint16_t slot, uint32_t size) override;
 
-  bool tending_ = false;
+  bool inTick_ = false;
   bool grantsWanted_ = true;
   bool senderWaits_ = false;  // for news of chunks
   bool senderListens_ = false;
@@ -66,14 +66,14 @@ class RecvConnection final : public Connection {
   uint64_t settledReports_ = 0;
   uint64_t receives_ = 0;
   uint64_t groupedReceives_ = 0;
-  Time complainFrom_{};
-  std::unique_ptr<PathSearch> complaint_;
+  Time reconnectRequestAt_{};
+  std::unique_ptr<PathSearch> reconnectRequest_;
   wire::Report reported_{};
   wire::BulkLaneSet bulkLanes_ = 0;
   uint32_t* polledBulkTotal_ = nullptr;
   Matcher matcher_{this, registry_};
-  std::array<uint32_t, kMostBulkLanes> bulkTotals_{};
-  std::array<std::byte, wire::kMostReportBytes> report_{};
+  std::array<uint32_t, kMaxBulkLanes> bulkTotals_{};
+  std::array<std::byte, wire::kMaxReportBytes> report_{};
 };
 
 }  // namespace braid

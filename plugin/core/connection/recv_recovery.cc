@@ -8,7 +8,7 @@
 namespace braid {
 namespace {
 
-// A sender that has heard the complaint, or has begun to open lanes, is left to it for this long.
+// A sender that has heard the reconnect request, or has begun to open lanes, is left to it for this long.
 constexpr Duration kTimeForTheSender = std::chrono::seconds(1);
 
 }  // namespace
@@ -24,7 +24,7 @@ void RecvConnection::attach(OpenedLane opened) {
   const auto ahead = static_cast<int32_t>(opened.epoch - epoch_);
   if (ahead > 0 && !isBulk && !failed()) beginEpoch(opened.epoch);
   if (failed() || opened.epoch != epoch_ || isBulk == epochIsOpening_) return;
-  noteSeenAt(reach_.paths, opened.from);
+  noteSeenAt(peerPaths_.paths, opened.from);
   if (!isBulk && !registry_.moveTo(opened.rail).ok()) return;  // the sender will try again, and hear why
   if (isBulk) bulkLanes_ |= wire::BulkLaneSet{1} << opened.bulkIndex;
   senderWaits_ |= isBulk;
@@ -34,12 +34,12 @@ void RecvConnection::attach(OpenedLane opened) {
   epochIsOpening_ = false;
   established_ = senderListens_ = true;
   if (epoch_ == 0) return;
-  log::detail("resumed receiving from " + reach_.peer + " on " + railInUse().name +
-              " after: " + breach_->cause.message());
-  noteResumed(breach_);
-  breach_.reset();
-  complaint_.reset();
-  watchdog_.lanesAreNew(reach_.clock());
+  log::detail("resumed receiving from " + peerPaths_.peer + " on " + railInUse().name +
+              " after: " + pathFault_->cause.message());
+  noteResumed(pathFault_);
+  pathFault_.reset();
+  reconnectRequest_.reset();
+  watchdog_.lanesAreNew(peerPaths_.clock());
   progress(true);
 }
 
@@ -54,71 +54,73 @@ void RecvConnection::beginEpoch(uint32_t epoch) {
   reports_ = settledReports_ = 0;
   bulkLanes_ = 0;
   bulkTotals_ = {};
-  noteBreach({{Blame::kPeer, "the sender opened new lanes"}, rail_});
-  complainFrom_ = reach_.clock() + kTimeForTheSender;
-  complaint_.reset();
+  notePathFault({{Blame::kPeer, "the sender opened new lanes"}, rail_});
+  reconnectRequestAt_ = peerPaths_.clock() + kTimeForTheSender;
+  reconnectRequest_.reset();
 }
 
 // A sender that has left can replay nothing, so what has already come is taken before the lane is given up.
 void RecvConnection::drainMessageLane() {
   if (!lanes_.messages || epochIsOpening_) return;
-  tending_ = true;
+  inTick_ = true;
   const Status status = lanes_.messages->poll(*this);
   if (status.ok()) return;
   isFinal(status) ? fail(status) : lose(lanes_.messages, {status, rail_});
 }
 
 // The other lanes stay: the end of a bulk lane is also how a finished sender closes.
-void RecvConnection::lose(QueuedLane& lane, Breach breach) {
+void RecvConnection::lose(QueuedLane& lane, PathFault pathFault) {
   if (&lane == &lanes_.back()) {
     settledReports_ = lane->settled();
     senderListens_ = false;
   }
   lane->abandon();
   lane.fence();
-  noteBreach(std::move(breach));
+  notePathFault(std::move(pathFault));
 }
 
-void RecvConnection::noteBreach(Breach breach) {
-  if (breach_) return;
-  breach_ = std::move(breach);
-  complainFrom_ = {};
-  upkeepDue_ = true;
+void RecvConnection::notePathFault(PathFault pathFault) {
+  if (pathFault_) return;
+  pathFault_ = std::move(pathFault);
+  reconnectRequestAt_ = {};
+  timersDue_ = true;
 }
 
-Status RecvConnection::mend(Time now) {
-  if (!breach_ || !pending()) {
-    complaint_.reset();
+Status RecvConnection::recover(Time now) {
+  if (!pathFault_ || !pending()) {
+    reconnectRequest_.reset();
     return {};
   }
-  if (!complaint_) complain(std::max(now, complainFrom_));
-  const PathSearch::Outcome outcome = complaint_->poll(now);
-  upkeepDue_ = complaint_->isBusy(now);
+  if (!reconnectRequest_) requestReconnect(std::max(now, reconnectRequestAt_));
+  const PathSearch::Outcome outcome = reconnectRequest_->poll(now);
+  timersDue_ = reconnectRequest_->isBusy(now);
   if (outcome == PathSearch::Outcome::kNothingYet) return {};
-  Status cause = complaint_->farewell().cause;
+  Status cause = reconnectRequest_->closeRecord().cause;
   if (outcome == PathSearch::Outcome::kFound) {
-    noteSeenAt(reach_.paths, reach_.paths[complaint_->foundPath()].route.destination.address);
-    complain(now + kTimeForTheSender);
+    noteSeenAt(peerPaths_.paths, peerPaths_.paths[reconnectRequest_->foundPath()].route.destination.address);
+    requestReconnect(now + kTimeForTheSender);
     return {};
   }
   drainMessageLane();
   // The kernel of a process that has ended still delivers what that had sent, and then ends the lane.
   if (outcome == PathSearch::Outcome::kPeerEnded || !lanes_.messages) return cause;
-  complain(now);
+  requestReconnect(now);
   return {};
 }
 
-void RecvConnection::complain(Time start) {
-  std::vector<size_t> order(reach_.paths.size());
+void RecvConnection::requestReconnect(Time start) {
+  std::vector<size_t> order(peerPaths_.paths.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_partition(order.begin(), order.end(), [&](size_t path) {
-    return !breach_->lasting || reach_.paths[path].ownRail != breach_->rail;
+    return !pathFault_->lasting || peerPaths_.paths[path].ownRail != pathFault_->rail;
   });
   const auto dial = [this](size_t path) {
-    return reach_.call(path,
-                       {.purpose = Errand::Purpose::kComplaint, .epoch = epoch_, .complaint = *breach_});
+    return peerPaths_.dial(
+        path,
+        {.purpose = DialRequest::Purpose::kReconnect, .epoch = epoch_, .reconnectRequest = *pathFault_});
   };
-  complaint_ = std::make_unique<PathSearch>(reach_.paths, order, PathSearch::Pace::kUrgent, dial, start);
+  reconnectRequest_ =
+      std::make_unique<PathSearch>(peerPaths_.paths, order, PathSearch::Pace::kUrgent, dial, start);
 }
 
 }  // namespace braid

@@ -24,21 +24,21 @@ T nextIn(std::span<const std::byte>& report) {
 }
 
 // A replay may use any of the rails.
-uint32_t mostEagerBytesOn(const Device& device, uint32_t limit) {
+uint32_t maxEagerBytesOn(const Device& device, uint32_t limit) {
   for (size_t rail = 0; rail < device.rails.size(); ++rail)
-    limit = std::min(limit, device.can(rail).mostEagerBytes);
+    limit = std::min(limit, device.can(rail).maxEagerBytes);
   return limit;
 }
 
 }  // namespace
 
-SendConnection::SendConnection(Reach reach, Result<std::vector<OpenedLane>> lanes, wire::EagerLimits limits,
-                               uint32_t bulkLanes)
-    : Connection(std::move(reach), Side::kSender),
-      mostEagerBytes_(mostEagerBytesOn(reach_.device, limits.messageBytes)),
-      navigator_(reach_, registry_, bulkLanes),
+SendConnection::SendConnection(PeerPaths peerPaths, Result<std::vector<OpenedLane>> lanes,
+                               wire::EagerLimits limits, uint32_t bulkLanes)
+    : Connection(std::move(peerPaths), Side::kSender),
+      maxEagerBytes_(maxEagerBytesOn(peerPaths_.device, limits.messageBytes)),
+      pathSelector_(peerPaths_, registry_, bulkLanes),
       log_(limits.creditBytes) {
-  (void)registry_.moveTo(reach_.paths[0].ownRail);  // there is no memory yet
+  (void)registry_.moveTo(peerPaths_.paths[0].ownRail);  // there is no memory yet
   if (!lanes.ok()) {
     lose(lanes_.messages, {lanes.status()});
     return;
@@ -49,9 +49,9 @@ SendConnection::SendConnection(Reach reach, Result<std::vector<OpenedLane>> lane
 Result<Request*> SendConnection::send(const std::byte* data, size_t size, int tag,
                                       const Registration* memory) {
   const std::lock_guard lock(mutex_);
-  if (size > wire::kMostMessageBytes) [[unlikely]] {
+  if (size > wire::kMaxMessageBytes) [[unlikely]] {
     fail({Blame::kUsage,
-          format("a message of %zu bytes is over the limit of %zu", size, wire::kMostMessageBytes)});
+          format("a message of %zu bytes is over the limit of %zu", size, wire::kMaxMessageBytes)});
   }
   if (failed()) return reportFailure();
   SendRequest* request = requests_.take();
@@ -90,15 +90,15 @@ bool SendConnection::done(const SendRequest& request) {
 
 void SendConnection::close() {
   const std::lock_guard lock(mutex_);
-  const recorder::Totals& totals = meter_.vitals.totals;
+  const recorder::Totals& totals = meter_.stats.totals;
   log::detail(
       format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s%s", totals.messages, totals.bytes,
-             railInUse().transportName.c_str(), reach_.peer.c_str(),
+             railInUse().transportName.c_str(), peerPaths_.peer.c_str(),
              striper_.empty() ? "" : format(", with %zu bulk lanes", striper_.laneCount()).c_str(),
              totals.reconnects == 0 ? "" : format(", resumed %" PRIu64 " times", totals.reconnects).c_str()));
   closed_ = true;
   carriesBulk_ = false;
-  updateChart(reach_.clock());
+  publishStats(peerPaths_.clock());
   if (openRequests_ == 0 && !log_.empty()) progress(true);
   if (openRequests_ > 0 || log_.empty()) end();
 }
@@ -109,13 +109,13 @@ bool SendConnection::hasOpenRequestIn(const Registration* memory) {
   });
 }
 
-Status SendConnection::advance(bool tending) {
+Status SendConnection::advance(bool inTick) {
   if (resuming_) [[unlikely]] {
-    upkeepDue_ |= !lanes_.messages && navigator_.urgentSearch() == nullptr && pending();
+    timersDue_ |= !lanes_.messages && pathSelector_.urgentSearch() == nullptr && pending();
     if (lanes_.messages) BRAID_TRY(pollLanes());
     if (resuming_) return {};
   }
-  Status status = exchange(tending);
+  Status status = exchange(inTick);
   finishEager();  // again, for what the last poll brought
   lanes_.messages.noteSettled();
   for (QueuedLane& lane : lanes_.bulk) lane.noteSettled();
@@ -123,12 +123,12 @@ Status SendConnection::advance(bool tending) {
 }
 
 // Reports are read before sending only if something waits for them, and afterwards only if they are due.
-Status SendConnection::exchange(bool tending) {
+Status SendConnection::exchange(bool inTick) {
   batcher_.flushed();
   // Grants for GPU memory come unasked, and on a rail that has it, looking costs no system call.
   if (const Capabilities& can = railInUse().capabilities; can.gpuMemory || can.dmaBuf) BRAID_TRY(pollLanes());
   BRAID_TRY(dispatch());
-  const bool blocked = !waiting_.empty() || tending || log_.replaying();
+  const bool blocked = !waiting_.empty() || inTick || log_.replaying();
   if (blocked) {
     BRAID_TRY(pollLanes());
     BRAID_TRY(dispatch());
@@ -148,7 +148,7 @@ Status SendConnection::dispatch() {
   if (log_.replaying()) [[unlikely]]
     BRAID_TRY(replay());
   if (starved_ || log_.replaying()) return {};
-  std::array<int, kMostRequests> heldTags;
+  std::array<int, kMaxRequests> heldTags;
   size_t held = 0;
   for (uint32_t index = 0; index < waiting_.size();) {
     if (cut_.request != nullptr || lanes_.messages.full() || log_.full()) return {};
@@ -180,7 +180,7 @@ bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant*
   // With a grant for GPU memory in hand, one write beats a copy and a second transfer.
   if (grant != nullptr && grant->onGpu != 0) return false;
   const bool onHost = request.size == 0 || request.memory == nullptr || !request.memory->onGpu();
-  return onHost && request.size <= mostEagerBytes_ && log_.hasCreditFor(request.size);
+  return onHost && request.size <= maxEagerBytes_ && log_.hasCreditFor(request.size);
 }
 
 void SendConnection::sendEager(SendRequest& request) {
@@ -188,7 +188,7 @@ void SendConnection::sendEager(SendRequest& request) {
   request.copy = log_.addEager(request.tag, request.size);
   Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size);
   // A lone message is copied once it is on its way. A batch may travel from its copies.
-  if (request.size >= railInUse().capabilities.leastKeptBytes && !(waiting_.empty() && unsettled_.empty())) {
+  if (request.size >= railInUse().capabilities.minKeptBytes && !(waiting_.empty() && unsettled_.empty())) {
     request.keepCopy();
     frame.data = request.copy;
     frame.kept = true;
@@ -215,15 +215,15 @@ Status SendConnection::sendInPlace(SendRequest& request, const wire::Grant& gran
 void SendConnection::queueChunks() {
   SendRequest& request = *cut_.request;
   const Capabilities& can = railInUse().capabilities;
-  const uint32_t least = can.leastChunkBytes;
-  const bool bulky = request.size / 2 >= least;
-  if (bulky && !std::exchange(carriesBulk_, true)) upkeepDue_ = true;
+  const uint32_t minimum = can.minChunkBytes;
+  const bool bulky = request.size / 2 >= minimum;
+  if (bulky && !std::exchange(carriesBulk_, true)) timersDue_ = true;
   const bool spread = bulky && !striper_.empty();
-  const bool bonded = navigator_.bonded();
+  const bool bonded = pathSelector_.bonded();
   const size_t pieces = striper_.laneCount() * (bonded ? kChunksForEachLaneOfABond : 1);
   const uint32_t chunkBytes =
-      spread && (can.splitsMessages || bonded) ? chunkBytesFor(request.size, pieces, least) : request.size;
-  const Time now = spread ? reach_.clock() : Time();
+      spread && (can.splitsMessages || bonded) ? chunkBytesFor(request.size, pieces, minimum) : request.size;
+  const Time now = spread ? peerPaths_.clock() : Time();
 
   while (cut_.target.offset < request.size) {
     const uint32_t size = std::min(chunkBytes, request.size - cut_.target.offset);
@@ -231,9 +231,9 @@ void SendConnection::queueChunks() {
     QueuedLane& lane = spread ? lanes_.bulk[index] : lanes_.messages;
     if (lane.full()) return;
     Target target = cut_.target;
-    if (const size_t member = reach_.paths[lane.path].window; member > 0) {
+    if (const size_t member = peerPaths_.paths[lane.path].window; member > 0) {
       // A window that never came is an empty one, which the peer's NIC refuses.
-      const size_t place = (member - 1) * kMostSlots + target.slot;
+      const size_t place = (member - 1) * kMaxSlots + target.slot;
       target.window = place < furtherWindows_.size() ? furtherWindows_[place] : Window();
     }
     lane.pushCounted({.kind = Frame::Kind::kChunk,
@@ -279,7 +279,7 @@ Status SendConnection::pollLanes() {
   BRAID_TRY(blaming(lanes_.messages, lanes_.messages->poll(*this)));
   for (QueuedLane& lane : lanes_.bulk) {
     if (Status status = lane ? lane->poll(*this) : Status(); !status.ok()) {
-      // A receiver's last words come just before it closes its lanes.
+      // A receiver's last packet comes just before it closes its lanes.
       BRAID_TRY(blaming(lanes_.back(), lanes_.back()->poll(*this)));
       return blaming(lane, status);
     }
@@ -293,8 +293,8 @@ Result<std::byte*> SendConnection::placePacket(const Label& label, uint32_t size
   const bool expected = resuming_
                             ? report.kind == wire::Kind::kResume || report.kind == wire::Kind::kResumeTorn
                             : report.kind == wire::Kind::kReport;
-  if (!expected || size > report_.size() || report.furtherWindows >= kMostMembers ||
-      report.bulkLanes > kMostBulkLanes ||
+  if (!expected || size > report_.size() || report.furtherWindows >= kMaxMembers ||
+      report.bulkLanes > kMaxBulkLanes ||
       size != report.grants * wire::grantBytesIn(report) + wire::bulkBytesFor(report.bulkLanes)) {
     return unexpectedPacket(label, size);
   }
@@ -320,14 +320,14 @@ Status SendConnection::packetLanded(const Label& label, uint32_t size) {
 }
 
 Status SendConnection::addGrants(const wire::Report& report) {
-  if (const size_t room = size_t{report.furtherWindows} * kMostSlots; furtherWindows_.size() < room)
+  if (const size_t room = size_t{report.furtherWindows} * kMaxSlots; furtherWindows_.size() < room)
     furtherWindows_.resize(room);
   std::span<const std::byte> next = report_;
   for (size_t i = 0; i < report.grants; ++i) {
     const auto grant = nextIn<wire::Grant>(next);
-    if (grant.slot >= kMostSlots) return malformed(format("a grant of buffer %u", grant.slot));
+    if (grant.slot >= kMaxSlots) return malformed(format("a grant of buffer %u", grant.slot));
     for (size_t further = 0; further < report.furtherWindows; ++further)
-      furtherWindows_[further * kMostSlots + grant.slot] = nextIn<Window>(next);
+      furtherWindows_[further * kMaxSlots + grant.slot] = nextIn<Window>(next);
     BRAID_TRY(log_.addGrant(grant, report.matched));
   }
   return {};
@@ -336,7 +336,7 @@ Status SendConnection::addGrants(const wire::Report& report) {
 Status SendConnection::noteBulkLanes(const wire::Report& report) {
   auto next = std::span<const std::byte>(report_).subspan(report.grants * wire::grantBytesIn(report));
   const auto attached = nextIn<wire::BulkLaneSet>(next);
-  const Time now = reach_.clock();
+  const Time now = peerPaths_.clock();
   for (size_t lane = 0; lane < report.bulkLanes; ++lane) {
     if ((attached >> lane & 1) != 0 && lane < lanes_.bulk.size() && lanes_.bulk[lane]) striper_.addLane(lane);
     if (!striper_.landed(lane, nextIn<uint32_t>(next), now))

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "plugin/base/util/pool.h"
-#include "plugin/core/datapath/batcher.h"
 #include "plugin/core/connection/connection.h"
-#include "plugin/core/path/path_selector.h"
+#include "plugin/core/datapath/batcher.h"
 #include "plugin/core/datapath/send_log.h"
 #include "plugin/core/datapath/striper.h"
+#include "plugin/core/path/path_selector.h"
 
 namespace braid {
 
@@ -32,10 +32,10 @@ struct SendRequest : Request {
 
 class SendConnection final : public Connection {
  public:
-  static constexpr size_t kMostRequests = kMostSlots;
+  static constexpr size_t kMaxRequests = kMaxSlots;
 
   // The lanes are on the first path. Without them it starts by recovering.
-  SendConnection(Reach reach, Result<std::vector<OpenedLane>> lanes, wire::EagerLimits limits,
+  SendConnection(PeerPaths peerPaths, Result<std::vector<OpenedLane>> lanes, wire::EagerLimits limits,
                  uint32_t bulkLanes);
 
   // Null means that all requests are in use.
@@ -43,8 +43,8 @@ class SendConnection final : public Connection {
   Result<bool> test(Request& request, int* sizes) override;
   void close() override;
 
-  // The receiver has found a fault in the lanes of this epoch, on its rail `complaint.rail`.
-  void heedComplaint(uint32_t epoch, const Breach& complaint);
+  // The receiver has found a fault in the lanes of this epoch, on its rail `reconnectRequest.rail`.
+  void onReconnectRequest(uint32_t epoch, const PathFault& reconnectRequest);
 
  private:
   // The in-place message whose chunks are being queued.
@@ -53,23 +53,23 @@ class SendConnection final : public Connection {
     Target target;
   };
 
-  Status advance(bool tending) override;
-  Status mend(Time now) override;
-  void lose(QueuedLane& lane, Breach breach) override;
-  const PathSearch* search() const override { return navigator_.urgentSearch(); }
+  Status advance(bool inTick) override;
+  Status recover(Time now) override;
+  void lose(QueuedLane& lane, PathFault pathFault) override;
+  const PathSearch* search() const override { return pathSelector_.urgentSearch(); }
   bool pending() const override {
     return openRequests_ > 0 || !log_.empty() || (resuming_ && lanes_.messages);
   }
   uint32_t landed() override { return log_.landed(); }
   bool hasOpenRequestIn(const Registration* memory) override;
   void releaseMemory() override { log_.releaseMemory(); }
-  void stopCalling() override { navigator_.stop(); }
+  void stopDialing() override { pathSelector_.stop(); }
   const char* waitingFor() override {
     return starved_ && openInPlace_ == 0 ? "the peer to post a receive" : "the peer to take data";
   }
 
   static bool done(const SendRequest& request);
-  Status exchange(bool tending);
+  Status exchange(bool inTick);
   Status dispatch();
   bool mayGoEagerly(const SendRequest& request, const wire::Grant* grant) const;
   void sendEager(SendRequest& request);
@@ -84,7 +84,7 @@ class SendConnection final : public Connection {
   void acknowledge(uint32_t landed);
 
   void dropLanes();
-  Status adopt(Navigator::News news, Time now);
+  Status adopt(PathSelector::News news, Time now);
   void resume(const wire::Report& report);
   Status replay();
 
@@ -102,22 +102,22 @@ class SendConnection final : public Connection {
   bool grantsWanted_ = true;
   bool carriesBulk_ = false;
   bool resuming_ = false;  // until the receiver reports on the present lanes, if there are any
-  bool summoned_ = false;
+  bool reconnectRequested_ = false;
   bool heardFromReceiver_ = false;
-  uint32_t mostEagerBytes_;
+  uint32_t maxEagerBytes_;
   uint32_t eagerInARow_ = 0;
   uint32_t openInPlace_ = 0;
   Batcher batcher_;
   Cut cut_;
   Striper striper_;
-  Navigator navigator_;
+  PathSelector pathSelector_;
   // For a bond that needs them: the windows of its second member for each slot, then those of its third...
   std::vector<Window> furtherWindows_;
-  Ring<SendRequest*, kMostRequests> waiting_;
-  Ring<SendRequest*, kMostRequests> unsettled_;
+  Ring<SendRequest*, kMaxRequests> waiting_;
+  Ring<SendRequest*, kMaxRequests> unsettled_;
   SendLog log_;
-  Pool<SendRequest, kMostRequests> requests_;
-  std::array<std::byte, wire::kMostReportBytes> report_{};
+  Pool<SendRequest, kMaxRequests> requests_;
+  std::array<std::byte, wire::kMaxReportBytes> report_{};
 };
 
 }  // namespace braid

@@ -4,27 +4,27 @@
 
 namespace braid {
 
-void SendConnection::heedComplaint(uint32_t epoch, const Breach& complaint) {
+void SendConnection::onReconnectRequest(uint32_t epoch, const PathFault& reconnectRequest) {
   const std::lock_guard lock(mutex_);
   if (failed()) return;
-  summoned_ |= resuming_ || epoch == navigator_.epoch();
-  if (lanes_.messages && epoch == navigator_.epoch()) {
+  reconnectRequested_ |= resuming_ || epoch == pathSelector_.epoch();
+  if (lanes_.messages && epoch == pathSelector_.epoch()) {
     QueuedLane* culprit = &lanes_.messages;
     lanes_.forEach([&](QueuedLane& lane) {
-      if (reach_.paths[culprit->path].peerRail != complaint.rail &&
-          reach_.paths[lane.path].peerRail == complaint.rail) {
+      if (peerPaths_.paths[culprit->path].peerRail != reconnectRequest.rail &&
+          peerPaths_.paths[lane.path].peerRail == reconnectRequest.rail) {
         culprit = &lane;
       }
     });
-    handleFault(culprit, complaint.cause, complaint.lasting);
+    handleFault(culprit, reconnectRequest.cause, reconnectRequest.lasting);
   }
-  upkeepDue_ = true;
+  timersDue_ = true;
   progress(true);
 }
 
-void SendConnection::lose(QueuedLane& /*lane*/, Breach breach) {
-  navigator_.lose(breach, watchdog_.fruitless(), reach_.clock());
-  if (!breach_) breach_ = std::move(breach);
+void SendConnection::lose(QueuedLane& /*lane*/, PathFault pathFault) {
+  pathSelector_.lose(pathFault, watchdog_.noProgress(), peerPaths_.clock());
+  if (!pathFault_) pathFault_ = std::move(pathFault);
   dropLanes();
 }
 
@@ -42,20 +42,20 @@ void SendConnection::dropLanes() {
   resuming_ = true;
 }
 
-Status SendConnection::mend(Time now) {
+Status SendConnection::recover(Time now) {
   if (closed_ && log_.empty()) {
     end();
     return {};
   }
-  if (lanes_.messages) return resuming_ ? Status() : adopt(navigator_.improve(carriesBulk_, now), now);
+  if (lanes_.messages) return resuming_ ? Status() : adopt(pathSelector_.improve(carriesBulk_, now), now);
   // A receiver that has never been heard from may still be waiting in accept.
-  if (pending() || summoned_ || !heardFromReceiver_) return adopt(navigator_.seek(now), now);
-  navigator_.stop();
+  if (pending() || reconnectRequested_ || !heardFromReceiver_) return adopt(pathSelector_.seek(now), now);
+  pathSelector_.stop();
   return {};
 }
 
-Status SendConnection::adopt(Navigator::News news, Time now) {
-  upkeepDue_ = news.busy;
+Status SendConnection::adopt(PathSelector::News news, Time now) {
+  timersDue_ = news.busy;
   if (news.end) {
     // The receiver's last acknowledgement may be all that was lost.
     if (news.end->landed - log_.landed() <= log_.nextSequence() - log_.landed())
@@ -74,12 +74,12 @@ Status SendConnection::adopt(Navigator::News news, Time now) {
 
 void SendConnection::resume(const wire::Report& report) {
   log_.rewind(report);
-  resuming_ = summoned_ = false;
+  resuming_ = reconnectRequested_ = false;
   grantsWanted_ = true;
-  upkeepDue_ = true;
+  timersDue_ = true;
   eagerInARow_ = 0;
-  noteResumed(breach_);
-  navigator_.arrive(std::exchange(breach_, std::nullopt));
+  noteResumed(pathFault_);
+  pathSelector_.arrive(std::exchange(pathFault_, std::nullopt));
 }
 
 // Strictly in order. Every in-place message had a grant before, so its buffer is posted and will get another.

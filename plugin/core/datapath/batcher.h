@@ -11,31 +11,31 @@ namespace braid {
 // alone that only delays them, so they then leave at the first, but for a trial now and then.
 class Batcher {
  public:
-  static constexpr uint32_t kLonersBeforeHaste = 4;
+  static constexpr uint32_t kSingleSendsBeforeBypass = 4;
   static constexpr uint32_t kSendsForEachTrial = 16;
 
   void posted(size_t size) {
-    bytes_ += std::max(size, kLeastBytesCounted);
+    bytes_ += std::max(size, kMinBytesCounted);
     ++sends_;
-    mayGather_ = loners_ < kLonersBeforeHaste || loners_ % kSendsForEachTrial == 0;
+    mayGather_ = singleSends_ < kSingleSendsBeforeBypass || singleSends_ % kSendsForEachTrial == 0;
   }
 
   // Asked by each test that finds its request open.
-  bool holds() { return std::exchange(mayGather_, false) && bytes_ < kMostBytes; }
+  bool holds() { return std::exchange(mayGather_, false) && bytes_ < kMaxBytes; }
 
   void flushed() {
-    if (sends_ > 0) loners_ = sends_ == 1 ? loners_ + 1 : 0;
+    if (sends_ > 0) singleSends_ = sends_ == 1 ? singleSends_ + 1 : 0;
     sends_ = 0;
     bytes_ = 0;
   }
 
  private:
-  static constexpr size_t kMostBytes = 128 << 10;
-  static constexpr size_t kLeastBytesCounted = 2 << 10;
+  static constexpr size_t kMaxBytes = 128 << 10;
+  static constexpr size_t kMinBytesCounted = 2 << 10;
 
   size_t bytes_ = 0;
   uint32_t sends_ = 0;
-  uint32_t loners_ = 0;  // batches of one in a row
+  uint32_t singleSends_ = 0;  // batches of one in a row
   bool mayGather_ = false;
 };
 

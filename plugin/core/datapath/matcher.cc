@@ -4,7 +4,7 @@
 
 namespace braid {
 
-Matcher::Matcher(Connection* owner, const Registry& registry) : registry_(registry) {
+Matcher::Matcher(Connection* owner, const MemoryRegistry& registry) : registry_(registry) {
   uint16_t id = 0;
   for (RecvRequest& request : requests_.all()) {
     request.owner = owner;
@@ -21,7 +21,7 @@ Result<RecvRequest*> Matcher::post(std::span<const RecvBuffer> buffers) {
     Slot& slot = request->slots[i];
     slot.data = buffers[i].data;
     slot.memory = buffers[i].memory;
-    slot.capacity = std::min(buffers[i].capacity, wire::kMostMessageBytes);
+    slot.capacity = std::min(buffers[i].capacity, wire::kMaxMessageBytes);
     slot.tag = buffers[i].tag;
     slot.landed = 0;
     slot.filled = false;
@@ -149,8 +149,8 @@ bool Matcher::hasOpenSlotIn(const Registration* memory) {
 }
 
 Slot* Matcher::grantedSlot(uint16_t id) {
-  if (id >= kMostSlots) return nullptr;
-  Slot& slot = requestOf(id).slots[id % kMostBuffersInReceive];
+  if (id >= kMaxSlots) return nullptr;
+  Slot& slot = requestOf(id).slots[id % kMaxBuffersInReceive];
   return slot.granted.load(std::memory_order_acquire) ? &slot : nullptr;
 }
 

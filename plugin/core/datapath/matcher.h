@@ -10,7 +10,7 @@
 
 namespace braid {
 
-inline constexpr size_t kMostBuffersInReceive = 8;
+inline constexpr size_t kMaxBuffersInReceive = 8;
 
 // It has no defaults, because clearing an array of them would show in the rate of small messages.
 struct RecvBuffer {
@@ -41,13 +41,13 @@ struct RecvRequest : Request {
   bool standing = false;
   uint32_t missing = 0;
   uint64_t reportsOwed = 0;  // it is done only once this many reports have left
-  std::array<Slot, kMostBuffersInReceive> slots;
+  std::array<Slot, kMaxBuffersInReceive> slots;
 };
 
 // Pairs arriving messages with posted buffers, first in, first out for each tag. It does no I/O.
 class Matcher {
  public:
-  Matcher(Connection* owner, const Registry& registry);
+  Matcher(Connection* owner, const MemoryRegistry& registry);
 
   // Null if all requests are in use.
   Result<RecvRequest*> post(std::span<const RecvBuffer> buffers);
@@ -81,7 +81,7 @@ class Matcher {
   void releaseMemory() { spill_.releaseMemory(); }
 
  private:
-  RecvRequest& requestOf(uint16_t slot) { return requests_.all()[slot / kMostBuffersInReceive]; }
+  RecvRequest& requestOf(uint16_t slot) { return requests_.all()[slot / kMaxBuffersInReceive]; }
   bool arriving() const { return arrivingSlot_ != nullptr || arrivingEntry_ != nullptr; }
   Slot* grantedSlot(uint16_t id);
   Slot* takeOpen(int tag);
@@ -92,7 +92,7 @@ class Matcher {
 
   Result<std::byte*> placeAgain(const wire::Message& message);
 
-  const Registry& registry_;
+  const MemoryRegistry& registry_;
   uint32_t matched_ = 0;
   uint32_t regrantsDue_ = 0;
   uint32_t released_ = 0;
@@ -101,9 +101,9 @@ class Matcher {
   Slot* arrivingSlot_ = nullptr;
   Spill::Entry* arrivingEntry_ = nullptr;
   Spill spill_;
-  Ring<Slot*, kMostSlots> open_;     // unmatched, in posting order
-  Ring<Slot*, kMostSlots> inPlace_;  // claimed, in sending order
-  Pool<RecvRequest, kMostSlots / kMostBuffersInReceive> requests_;
+  Ring<Slot*, kMaxSlots> open_;     // unmatched, in posting order
+  Ring<Slot*, kMaxSlots> inPlace_;  // claimed, in sending order
+  Pool<RecvRequest, kMaxSlots / kMaxBuffersInReceive> requests_;
 };
 
 }  // namespace braid

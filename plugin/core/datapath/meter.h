@@ -4,28 +4,28 @@
 
 namespace braid {
 
-// The part of a connection's vitals that the data path keeps. It reads the clock only for a sample of the
+// The part of a connection's stats that the data path keeps. It reads the clock only for a sample of the
 // requests, and for messages so large that it does not show.
 class Meter {
  public:
   void posted(const void* request, int tag) {
     if constexpr (!recorder::kBuiltIn) return;
-    ++vitals.open;
-    vitals.tag = tag;
+    ++stats.open;
+    stats.tag = tag;
     if (--untilTimed_ == 0) [[unlikely]]
       startTiming(request);
   }
 
   void finished(const void* request) {
     if constexpr (!recorder::kBuiltIn) return;
-    --vitals.open;
+    --stats.open;
     if (request == timed_) [[unlikely]]
       endTiming();
   }
 
   void carried(uint32_t bytes) {
-    ++vitals.totals.messages;
-    vitals.totals.bytes += bytes;
+    ++stats.totals.messages;
+    stats.totals.bytes += bytes;
   }
 
   // From the grant to the acknowledgement only the network and the peer's polling take time.
@@ -39,23 +39,23 @@ class Meter {
     const Time now = Clock::now();
     // One stop of either process must not pass for a slow link.
     const double seconds = secondsOf(now - std::exchange(transferSince_, now));
-    vitals.transferBytes += bytes;
-    vitals.transferSeconds += std::min(seconds, kLongestTransferSeconds);
-    if (vitals.transferSeconds < kSecondsBeforeFading) return;
-    vitals.transferBytes /= 2;
-    vitals.transferSeconds /= 2;
+    stats.transferBytes += bytes;
+    stats.transferSeconds += std::min(seconds, kLongestTransferSeconds);
+    if (stats.transferSeconds < kSecondsBeforeFading) return;
+    stats.transferBytes /= 2;
+    stats.transferSeconds /= 2;
   }
 
-  recorder::Vitals vitals;
+  recorder::ConnectionStats stats;
 
  private:
   // Prime, so that it does not keep hitting the same step of a collective.
   static constexpr uint32_t kRequestsForEachTimed = 127;
-  static constexpr uint32_t kLeastTransferBytes = 32 << 10;
+  static constexpr uint32_t kMinTransferBytes = 32 << 10;
   static constexpr double kLongestTransferSeconds = 1;
   static constexpr double kSecondsBeforeFading = 30;
 
-  static bool isTransfer(uint32_t bytes) { return recorder::kBuiltIn && bytes >= kLeastTransferBytes; }
+  static bool isTransfer(uint32_t bytes) { return recorder::kBuiltIn && bytes >= kMinTransferBytes; }
 
   [[gnu::noinline]] void startTiming(const void* request) {
     untilTimed_ = kRequestsForEachTimed;
@@ -66,7 +66,7 @@ class Meter {
 
   [[gnu::noinline]] void endTiming() {
     timed_ = nullptr;
-    vitals.totals.latency.add(secondsOf(Clock::now() - timedSince_));
+    stats.totals.latency.add(secondsOf(Clock::now() - timedSince_));
   }
 
   uint32_t untilTimed_ = 1;

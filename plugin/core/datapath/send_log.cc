@@ -11,7 +11,7 @@ bool SendLog::hasCreditFor(uint32_t size) const {
 
 bool SendLog::runningLow() const {
   return charged_ - released_ >= wire::kNearLimits.creditBytes / 2 ||
-         entries_.size() >= wire::kMostUnacknowledged / 2;
+         entries_.size() >= wire::kMaxUnacknowledged / 2;
 }
 
 uint32_t SendLog::findGrant(int tag) {

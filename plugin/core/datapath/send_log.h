@@ -88,8 +88,8 @@ class SendLog {
   bool tornAtResume_ = false;
 
   CreditRing copies_;
-  Ring<Entry, wire::kMostUnacknowledged> entries_;
-  Ring<wire::Grant, kMostSlots> grants_;
+  Ring<Entry, wire::kMaxUnacknowledged> entries_;
+  Ring<wire::Grant, kMaxSlots> grants_;
 };
 
 }  // namespace braid

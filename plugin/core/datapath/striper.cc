@@ -16,8 +16,8 @@ constexpr double kUntriedBytesPerSecond = 1e9;
 constexpr double kIdleTimesBeforeProbe = 32;
 // One lost packet can make a chunk take seconds, and must not bench its lane for minutes.
 constexpr double kLongIdleSeconds = 2;
-constexpr double kLeastIdleTimesBeforeProbe = 3;
-constexpr uint32_t kMostChunkBytes = 512 << 10;
+constexpr double kMinIdleTimesBeforeProbe = 3;
+constexpr uint32_t kMaxChunkBytes = 512 << 10;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ size_t Striper::choose(uint32_t bytes, Time now) const {
         lane.recentBytes > 0 ? lane.recentSeconds / lane.recentBytes : 1 / kUntriedBytesPerSecond;
     const double silence = secondsOf(now - lane.since);
     const double hoped = std::min(perByte, lane.latestSecondsPerByte);
-    const double rest = std::clamp(kLongIdleSeconds, kLeastIdleTimesBeforeProbe * bytes * hoped,
+    const double rest = std::clamp(kLongIdleSeconds, kMinIdleTimesBeforeProbe * bytes * hoped,
                                    kIdleTimesBeforeProbe * bytes * hoped);
     if (lane.backlog() == 0 && silence > rest) return i;
     // A lane that has stalled is at least as late as its silence is long.
@@ -70,9 +70,9 @@ bool Striper::landed(size_t lane, uint32_t total, Time now) {
   return true;
 }
 
-uint32_t chunkBytesFor(uint32_t size, size_t lanes, uint32_t leastChunkBytes) {
+uint32_t chunkBytesFor(uint32_t size, size_t lanes, uint32_t minChunkBytes) {
   const auto share = static_cast<uint32_t>((size + lanes - 1) / lanes);
-  const uint32_t bytes = std::max({std::min(share, kMostChunkBytes), leastChunkBytes, kLineBytes});
+  const uint32_t bytes = std::max({std::min(share, kMaxChunkBytes), minChunkBytes, kLineBytes});
   return (bytes + kLineBytes - 1) / kLineBytes * kLineBytes;
 }
 

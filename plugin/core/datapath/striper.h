@@ -39,6 +39,6 @@ class Striper {
 };
 
 // How much of a message of `size` bytes goes in one chunk when it is spread over `lanes` lanes.
-uint32_t chunkBytesFor(uint32_t size, size_t lanes, uint32_t leastChunkBytes);
+uint32_t chunkBytesFor(uint32_t size, size_t lanes, uint32_t minChunkBytes);
 
 }  // namespace braid

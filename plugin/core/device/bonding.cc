@@ -86,7 +86,7 @@ std::vector<std::vector<size_t>> Bonding::plan(std::span<const RailInfo> rails) 
   std::vector<std::vector<size_t>> bonds;
   for (size_t index = 0; index < rails.size(); ++index) {
     const auto bond = std::ranges::find_if(bonds, [&](const std::vector<size_t>& members) {
-      return members.size() < kMostMembers && belongTogether(rails[members[0]], rails[index]);
+      return members.size() < kMaxMembers && belongTogether(rails[members[0]], rails[index]);
     });
     (bond == bonds.end() ? bonds.emplace_back() : *bond).push_back(index);
   }

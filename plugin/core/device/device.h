@@ -8,8 +8,8 @@
 
 namespace braid {
 
-inline constexpr size_t kMostMembers = 8;
-inline constexpr size_t kMostRails = 12;
+inline constexpr size_t kMaxMembers = 8;
+inline constexpr size_t kMaxRails = 12;
 
 // A rail and what was last seen of its link. Asking the NIC can be slow, so only the background thread does.
 class WatchedRail {
@@ -39,8 +39,8 @@ class WatchedRail {
 struct Device {
   std::vector<WatchedRail*> rails;
   size_t members = 1;
-  size_t firstFallback = 0;               // 0 if the members are of the fallback transport themselves
-  std::bitset<kMostRails> barredFromGpu;  // standbys on a PCIe path where LL128 is not safe
+  size_t firstFallback = 0;              // 0 if the members are of the fallback transport themselves
+  std::bitset<kMaxRails> barredFromGpu;  // standbys on a PCIe path where LL128 is not safe
 
   Rail& rail(size_t index = 0) const { return rails[index]->rail(); }
   const Capabilities& can(size_t index = 0) const { return rail(index).info().capabilities; }

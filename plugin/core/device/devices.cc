@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "plugin/base/os/cores.h"
 #include "plugin/base/net/interface_choice.h"
+#include "plugin/base/os/cores.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 #include "plugin/core/device/transport_choice.h"
@@ -12,8 +12,8 @@ namespace braid {
 namespace {
 
 // A connection that could use more would only take longer to find the one that works.
-constexpr size_t kMostFallbacks = 2;
-constexpr size_t kMostRdmaStandbys = 2;
+constexpr size_t kMaxFallbacks = 2;
+constexpr size_t kMaxRdmaStandbys = 2;
 
 std::vector<std::unique_ptr<WatchedRail>> watched(Rails rails) {
   std::vector<std::unique_ptr<WatchedRail>> all;
@@ -94,13 +94,13 @@ Result<Device> Devices::device(int index) const {
   }
   const auto isNear = [&](size_t other) { return bonding_->mayStandIn(infoOf(members[0]), infoOf(other)); };
   std::ranges::stable_partition(standbys, isNear);
-  standbys.resize(std::min(standbys.size(), onFallback_ ? kMostRails - members.size() : kMostRdmaStandbys));
+  standbys.resize(std::min(standbys.size(), onFallback_ ? kMaxRails - members.size() : kMaxRdmaStandbys));
   for (const size_t standby : standbys) {
     device.barredFromGpu[device.rails.size()] = !isNear(standby);
     device.rails.push_back(rails_[standby].get());
   }
   device.firstFallback = onFallback_ ? 0 : device.rails.size();
-  for (size_t step = 0; step < std::min(fallbacks_.size(), kMostFallbacks); ++step)
+  for (size_t step = 0; step < std::min(fallbacks_.size(), kMaxFallbacks); ++step)
     device.rails.push_back(fallbacks_[(infoOf(members[0]).interface + step) % fallbacks_.size()].get());
   return device;
 }
@@ -115,7 +115,7 @@ Result<int> Devices::fuse(std::span<const int> parts) {
     for (const size_t member : entries_[part].members) {
       // A refusal would end the job under NCCL 2.24. The rails left out remain standbys.
       if (members.empty() ||
-          (members.size() < kMostMembers && areOfOneKind(infoOf(members[0]), infoOf(member)))) {
+          (members.size() < kMaxMembers && areOfOneKind(infoOf(members[0]), infoOf(member)))) {
         members.push_back(member);
       } else {
         log::warn(infoOf(member).name + " cannot share connections with " + infoOf(members[0]).name +

@@ -4,7 +4,7 @@
 
 namespace braid {
 
-Result<Registration> Registry::prepare(const Memory& memory) const {
+Result<Registration> MemoryRegistry::prepare(const Memory& memory) const {
   Registration registration;
   registration.memory_ = memory;
   registration.regions_.resize(device_.rails.size());
@@ -16,30 +16,30 @@ Result<Registration> Registry::prepare(const Memory& memory) const {
   return registration;
 }
 
-Result<Registration*> Registry::add(Registration prepared) {
+Result<Registration*> MemoryRegistry::add(Registration prepared) {
   BRAID_TRY(extend(prepared, current_));
   prepared.sealed_ = prepared.memory_.dmaBuf >= 0;
   return &all_.emplace_back(std::move(prepared));
 }
 
-void Registry::remove(const Registration* registration) {
+void MemoryRegistry::remove(const Registration* registration) {
   all_.remove_if([&](const Registration& one) { return &one == registration; });
 }
 
-Status Registry::cover(size_t rail) {
+Status MemoryRegistry::cover(size_t rail) {
   for (Registration& registration : all_) BRAID_TRY(extend(registration, rail));
   return {};
 }
 
-Status Registry::moveTo(size_t rail) {
+Status MemoryRegistry::moveTo(size_t rail) {
   BRAID_TRY(cover(rail));
   moved_ |= std::exchange(current_, rail) != rail;
   return {};
 }
 
 // Any NIC that reaches the GPU will do, and the current one may just have failed.
-Status Registry::deposit(const Registration* target, std::byte* to, const std::byte* from,
-                         uint32_t size) const {
+Status MemoryRegistry::deposit(const Registration* target, std::byte* to, const std::byte* from,
+                               uint32_t size) const {
   if (target == nullptr || !target->onGpu()) {
     copyInOrder(to, from, size);
     return {};
@@ -54,7 +54,7 @@ Status Registry::deposit(const Registration* target, std::byte* to, const std::b
 
 // Each NIC flushes only its own writes, and one that the connection has just left may have some.
 // Those of a NIC that is down landed long ago.
-Status Registry::flush(const Registration& target, const std::byte* data) {
+Status MemoryRegistry::flush(const Registration& target, const std::byte* data) {
   const bool moved = std::exchange(moved_, false);
   Status status = target.on(current_)->flush(data);
   if (!status.ok() && device_.rail(current_).linkIsUp()) return status;
@@ -69,7 +69,7 @@ Status Registry::flush(const Registration& target, const std::byte* data) {
   return status;
 }
 
-Status Registry::extend(Registration& registration, size_t rail) const {
+Status MemoryRegistry::extend(Registration& registration, size_t rail) const {
   if (registration.regions_[rail]) return {};
   if (registration.onGpu() && device_.barredFromGpu[rail]) {
     return {Blame::kUsage,

@@ -14,7 +14,7 @@ class Registration {
   const Region* on(size_t rail) const { return regions_[rail].get(); }
 
  private:
-  friend class Registry;
+  friend class MemoryRegistry;
 
   Memory memory_{};
   bool sealed_ = false;                           // no further rail can get it
@@ -22,9 +22,9 @@ class Registration {
 };
 
 // One connection's memory. The members have all of it, and another rail gets it when the connection moves.
-class Registry {
+class MemoryRegistry {
  public:
-  explicit Registry(const Device& device) : device_(device) {}
+  explicit MemoryRegistry(const Device& device) : device_(device) {}
 
   // The slow half of registering, which changes nothing here and so needs no lock.
   Result<Registration> prepare(const Memory& memory) const;

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "plugin/base/os/process.h"
 #include "plugin/base/util/clock.h"
 #include "plugin/base/util/log.h"
-#include "plugin/base/os/process.h"
 
 namespace braid {
 namespace {

@@ -10,22 +10,23 @@ namespace braid {
 // for ever.
 class PathSearch {
  public:
-  enum class Pace : uint8_t { kUrgent, kLeisurely };
+  enum class Pace : uint8_t { kUrgent, kBackground };
   enum class Outcome : uint8_t { kNothingYet, kFound, kPeerEnded, kPeerDead };
   // Starts a call on the path with this index, or says why it cannot be used now.
-  using Dial = std::function<Result<std::unique_ptr<Call>>(size_t path)>;
+  using StartDial = std::function<Result<std::unique_ptr<Dial>>(size_t path)>;
 
   // `order` has indices into `paths`.
-  PathSearch(std::span<const Path> paths, std::span<const size_t> order, Pace pace, Dial dial, Time start);
+  PathSearch(std::span<const Path> paths, std::span<const size_t> order, Pace pace, StartDial startDial,
+             Time start);
 
   // After any other outcome than kNothingYet the search is over.
   Outcome poll(Time now);
 
   // After kFound.
   size_t foundPath() const { return tries_[found_].path; }
-  Call& foundCall() const { return *tries_[found_].call; }
+  Dial& foundDial() const { return *tries_[found_].dial; }
   // After kPeerEnded or kPeerDead.
-  const Farewell& farewell() const { return farewell_; }
+  const CloseRecord& closeRecord() const { return closeRecord_; }
 
   // The peer's host is there and its process is not answering: stopped, or starved of CPU.
   bool peerIsSlow(Time now) const;
@@ -37,8 +38,8 @@ class PathSearch {
   struct Try {
     size_t path;
     Time due;  // the next start, or the start of the call's present stage
-    std::unique_ptr<Call> call;
-    Call::Stage stage = Call::Stage::kRinging;
+    std::unique_ptr<Dial> dial;
+    Dial::Stage stage = Dial::Stage::kConnecting;
     uint32_t failures = 0;
     Status cause;
     std::optional<Time> refusedSince;
@@ -51,17 +52,17 @@ class PathSearch {
 
   std::span<const Path> paths_;
   Pace pace_;
-  Dial dial_;
+  StartDial startDial_;
   std::vector<Try> tries_;
   Time lastPoll_{};
   size_t found_ = 0;
-  Farewell farewell_;
+  CloseRecord closeRecord_;
 };
 
 // Fails if a call has been at a stage for too long, after this many failures on its path. A fresh call
 // notices a repair sooner than one that is backing off; but some get longer, for slow paths.
-Status checkPatience(Call::Stage stage, Duration waited, uint32_t failures);
-inline constexpr uint32_t kPatientTry = 3;
+Status checkTimeout(Dial::Stage stage, Duration waited, uint32_t failures);
+inline constexpr uint32_t kLongTry = 3;
 
 // The pause before a rail that was lost is probed again.
 Duration probePause(uint32_t failures);

@@ -5,8 +5,8 @@
 namespace braid {
 namespace {
 
-constexpr size_t kMostCrossings = 8;
-constexpr size_t kMostLastResorts = 4;
+constexpr size_t kMaxCrossings = 8;
+constexpr size_t kMaxLastResorts = 4;
 
 bool sameRoute(const Route& one, const Route& other) {
   return one.source.device == other.source.device && one.destination.address == other.destination.address;
@@ -14,7 +14,7 @@ bool sameRoute(const Route& one, const Route& other) {
 
 class PathPlanner {
  public:
-  PathPlanner(const Host& host, const Device& device, const Roster& peer)
+  PathPlanner(const Host& host, const Device& device, const RailList& peer)
       : host_(host), device_(device), peer_(peer) {}
 
   std::vector<Path> plan(const std::optional<Path>& first) {
@@ -27,9 +27,9 @@ class PathPlanner {
     forEachPair([&](size_t own, size_t theirs, bool inOrder) {
       if (inOrder) addPair(own, theirs, false);
     });
-    const size_t most = paths_.size() + kMostCrossings;
+    const size_t maximum = paths_.size() + kMaxCrossings;
     forEachPair([&](size_t own, size_t theirs, bool /*inOrder*/) {
-      if (paths_.size() < most) addPair(own, theirs, false);
+      if (paths_.size() < maximum) addPair(own, theirs, false);
     });
     addLastResorts();
     if (first) noteSeenAt(paths_, first->route.destination.address);
@@ -41,7 +41,7 @@ class PathPlanner {
   const Fabric& fabricOf(size_t own) const { return device_.rail(own).info().fabric; }
 
   std::vector<Route> routesOf(size_t own, size_t theirs) const {
-    return planRoutes(host_, device_.rail(own).info().interface, peer_.rails[theirs].doors);
+    return planRoutes(host_, device_.rail(own).info().interface, peer_.rails[theirs].listenAddresses);
   }
 
   template <class Visit>
@@ -59,9 +59,10 @@ class PathPlanner {
   // Where the socket is the lane, the route says which NICs it really joins.
   void addFirst(Path path) {
     for (size_t theirs = peer_.count; rides(path.ownRail) && theirs-- > 0;) {
-      const Roster::Entry& entry = peer_.rails[theirs];
+      const RailList::Entry& entry = peer_.rails[theirs];
       if (entry.fabric == fabricOf(path.ownRail) &&
-          std::ranges::count(entry.doors, path.route.destination.address, &Door::address) != 0) {
+          std::ranges::count(entry.listenAddresses, path.route.destination.address,
+                             &ListenAddress::address) != 0) {
         path.peerRail = theirs;
       }
     }
@@ -89,11 +90,11 @@ class PathPlanner {
     size_t own = 0;
     while (own < device_.rails.size() && !rides(own)) ++own;
     const bool carriesData = own < device_.rails.size() && peer_.has(fabricOf(own));
-    const size_t most = paths_.size() + kMostLastResorts;
+    const size_t maximum = paths_.size() + kMaxLastResorts;
     for (size_t theirs = 0; theirs < peer_.count; ++theirs) {
       if (carriesData && peer_.rails[theirs].fabric != fabricOf(own)) continue;
       for (const Route& route : routesOf(0, theirs)) {
-        if (route.bound() || paths_.size() >= most) continue;
+        if (route.bound() || paths_.size() >= maximum) continue;
         carriesData ? add(route, own, theirs, false) : add(route, 0, 0, true);
       }
     }
@@ -128,7 +129,7 @@ class PathPlanner {
 
   const Host& host_;
   const Device& device_;
-  const Roster& peer_;
+  const RailList& peer_;
   std::vector<Path> paths_;
   uint8_t strands_ = 0;
   bool homeIsSettled_ = false;
@@ -142,7 +143,7 @@ std::string Path::text(const Device& device) const {
          route.destination.address.text();
 }
 
-std::vector<Path> planPaths(const Host& host, const Device& device, const Roster& peer,
+std::vector<Path> planPaths(const Host& host, const Device& device, const RailList& peer,
                             const std::optional<Path>& first) {
   return PathPlanner(host, device, peer).plan(first);
 }

@@ -26,7 +26,7 @@ struct Path {
 
 // Every way to the peer that is worth a try, best first within each rank. `first` has been seen to work, and
 // stays at the front.
-std::vector<Path> planPaths(const Host& host, const Device& device, const Roster& peer,
+std::vector<Path> planPaths(const Host& host, const Device& device, const RailList& peer,
                             const std::optional<Path>& first);
 
 void noteSeenAt(std::span<Path> paths, const IpAddress& address);

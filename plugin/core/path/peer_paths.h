@@ -5,20 +5,20 @@
 namespace braid {
 
 // How one end of a connection reaches the other.
-struct Reach {
+struct PeerPaths {
   Device device;
   std::string peer;  // for messages
   std::vector<Path> paths;
-  std::unique_ptr<Caller> caller;
+  std::unique_ptr<DialFactory> caller;
   Duration peerTimeout{};
   Time (*clock)() = Clock::now;
 
   // Fails at once if this end cannot use the path now.
-  Result<std::unique_ptr<Call>> call(size_t path, const Errand& errand) const {
+  Result<std::unique_ptr<Dial>> dial(size_t path, const DialRequest& dialRequest) const {
     const Path& way = paths[path];
     if (way.needsOwnLink && !device.rails[way.ownRail]->isUp())
       return Status(Blame::kSystem, "the link is down");
-    return caller->call(way, errand);
+    return caller->dial(way, dialRequest);
   }
 };
 

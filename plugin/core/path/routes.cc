@@ -5,14 +5,16 @@
 namespace braid {
 namespace {
 
-Route boundRoute(const Interface& from, const Subnet& subnet, const Door& door) {
-  return {{subnet.address, from.index, from.name},
-          {door.address, door.boundPort != 0 ? door.boundPort : door.port}};
+Route boundRoute(const Interface& from, const Subnet& subnet, const ListenAddress& listenAddress) {
+  return {
+      {subnet.address, from.index, from.name},
+      {listenAddress.address, listenAddress.boundPort != 0 ? listenAddress.boundPort : listenAddress.port}};
 }
 
-std::optional<Route> routeWithinSubnet(const Interface& from, const Door& door) {
+std::optional<Route> routeWithinSubnet(const Interface& from, const ListenAddress& listenAddress) {
   for (const Subnet& subnet : from.addresses) {
-    if (from.leadsOut() && subnet.contains(door.address)) return boundRoute(from, subnet, door);
+    if (from.leadsOut() && subnet.contains(listenAddress.address))
+      return boundRoute(from, subnet, listenAddress);
   }
   return std::nullopt;
 }
@@ -29,37 +31,38 @@ std::string Route::text() const {
   return destination.text() + " from " + (bound() ? source.device : "any interface");
 }
 
-std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors) {
+std::vector<Route> planRoutes(const Host& host, size_t interface,
+                              std::span<const ListenAddress> listenAddresses) {
   enum Rank { kLocal, kPaired, kRouted, kUnbound, kOtherPaired, kOtherUnbound, kLinkLocal };
   const Interface& own = host.interfaces[interface];
   std::multimap<Rank, Route> ranked;
-  for (const Door& door : doors) {
-    if (door.address.version == 0) continue;
-    const bool chosen = door.chosen != 0;
-    const Route anyWay{{.interfaceIndex = own.index}, {door.address, door.port}};
+  for (const ListenAddress& listenAddress : listenAddresses) {
+    if (listenAddress.address.version == 0) continue;
+    const bool chosen = listenAddress.chosen != 0;
+    const Route anyWay{{.interfaceIndex = own.index}, {listenAddress.address, listenAddress.port}};
     // Traffic within the host crosses no NIC. A further address that both hosts have leads nowhere.
-    if (door.address.isLoopback() || isOwnAddress(host, door.address)) {
-      if (chosen && (door.address.isLoopback() || isOwnAddress(host, doors[0].address)))
+    if (listenAddress.address.isLoopback() || isOwnAddress(host, listenAddress.address)) {
+      if (chosen && (listenAddress.address.isLoopback() || isOwnAddress(host, listenAddresses[0].address)))
         ranked.emplace(kLocal, anyWay);
       continue;
     }
     // All links have the same link-local subnet, so sharing it shows nothing.
-    if (door.address.isLinkLocal() && !doors[0].address.isLinkLocal()) {
-      if (const auto pair = routeWithinSubnet(own, door)) ranked.emplace(kLinkLocal, *pair);
+    if (listenAddress.address.isLinkLocal() && !listenAddresses[0].address.isLinkLocal()) {
+      if (const auto pair = routeWithinSubnet(own, listenAddress)) ranked.emplace(kLinkLocal, *pair);
       continue;
     }
     ranked.emplace(chosen ? kUnbound : kOtherUnbound, anyWay);
 
-    std::optional<Route> pair = routeWithinSubnet(own, door);
+    std::optional<Route> pair = routeWithinSubnet(own, listenAddress);
     for (const Interface& other : host.interfaces) {
-      if (!pair) pair = routeWithinSubnet(other, door);
+      if (!pair) pair = routeWithinSubnet(other, listenAddress);
     }
     if (pair) ranked.emplace(chosen ? kPaired : kOtherPaired, *pair);
     if (pair || !chosen || !own.leadsOut()) continue;
     const auto source = std::ranges::find_if(own.addresses, [&](const Subnet& subnet) {
-      return subnet.address.version == door.address.version && !subnet.address.isLinkLocal();
+      return subnet.address.version == listenAddress.address.version && !subnet.address.isLinkLocal();
     });
-    if (source != own.addresses.end()) ranked.emplace(kRouted, boundRoute(own, *source, door));
+    if (source != own.addresses.end()) ranked.emplace(kRouted, boundRoute(own, *source, listenAddress));
   }
   std::vector<Route> routes;
   routes.reserve(ranked.size());

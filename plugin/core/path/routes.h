@@ -16,8 +16,9 @@ struct Route {
   std::string text() const;
 };
 
-// The ways to a peer's doors from the interface with this index in `host`, best first. To the peer's chosen
-// NIC: from a NIC in its subnet, from our chosen NIC, and unbound. Only then to its other NICs.
-std::vector<Route> planRoutes(const Host& host, size_t interface, std::span<const Door> doors);
+// The ways to a peer's listen addresses from the interface with this index in `host`, best first. To the
+// peer's chosen NIC: from a NIC in its subnet, from our chosen NIC, and unbound. Only then to its other NICs.
+std::vector<Route> planRoutes(const Host& host, size_t interface,
+                              std::span<const ListenAddress> listenAddresses);
 
 }  // namespace braid

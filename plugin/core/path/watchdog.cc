@@ -5,12 +5,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kSoundingInterval = 200ms;
+constexpr Duration kProbeInterval = 200ms;
 constexpr Duration kSilenceThatIsAFault = 1200ms;
-constexpr uint8_t kMostDoublings = 5;
+constexpr uint8_t kMaxDoublings = 5;
 constexpr Duration kOutageWorthAWarning = 3s;
 // Longer gaps between ticks mean that this process was stopped, which is no fault of the peer.
-constexpr Duration kMostTimeInATick = 1s;
+constexpr Duration kMaxTimeInATick = 1s;
 
 }  // namespace
 
@@ -19,19 +19,19 @@ std::optional<Watchdog::Finding> Watchdog::inspect(Lanes& lanes, const Device& d
   pending_ = pending;
   const bool advanced = std::exchange(landed_, landed) != landed;
   if (advanced) {
-    fruitless_ = false;
+    noProgress_ = false;
     silences_ = 0;
   }
-  if (!pending && std::exchange(sounding_, false)) lanes.forEach([](QueuedLane& lane) { lane->relax(); });
+  if (!pending && std::exchange(probing_, false)) lanes.forEach([](QueuedLane& lane) { lane->relax(); });
   if (advanced || !pending) {
     stalledSince_ = now;
     endOutage();
     return std::nullopt;
   }
 
-  const bool sounds = now - stalledSince_ >= kSoundingInterval && now >= nextSounding_;
-  if (sounds) nextSounding_ = now + kSoundingInterval;
-  sounding_ |= sounds;
+  const bool probes = now - stalledSince_ >= kProbeInterval && now >= nextProbe_;
+  if (probes) nextProbe_ = now + kProbeInterval;
+  probing_ |= probes;
   std::optional<Finding> finding;
   lanes.forEach([&](QueuedLane& lane) {
     if (finding) return;
@@ -39,22 +39,22 @@ std::optional<Watchdog::Finding> Watchdog::inspect(Lanes& lanes, const Device& d
     const bool up = device.rails[lane.rail]->isUp();
     if (std::exchange(lane.linkWasUp, up) && !up) {
       finding = {&lane, {Blame::kSystem, device.rail(lane.rail).info().name + " is down"}};
-    } else if (const Duration silence = sounds ? lane->silence(now) : Duration();
+    } else if (const Duration silence = probes ? lane->silence(now) : Duration();
                silence == Duration::max()) {
       finding = {&lane, {Blame::kPeer, "the connection was reset"}, false};
-    } else if (std::min(silence, now - stalledSince_) > patience()) {
+    } else if (std::min(silence, now - stalledSince_) > maxWait()) {
       finding = {&lane, {Blame::kPeer, "packets go unanswered"}};
-      if (device.can(lane.rail).fences) silences_ = std::min<uint8_t>(silences_ + 1, kMostDoublings);
+      if (device.can(lane.rail).fences) silences_ = std::min<uint8_t>(silences_ + 1, kMaxDoublings);
     }
   });
   return finding;
 }
 
 Watchdog::Verdict Watchdog::judge(bool cutOff, bool peerIsSlow, Time now) {
-  const Duration elapsed = std::min(now - std::exchange(lastJudged_, now), kMostTimeInATick);
+  const Duration elapsed = std::min(now - std::exchange(lastJudged_, now), kMaxTimeInATick);
   if (cutOff) lastCutOff_ = now;
   // Lanes that open, and then fail before they carry anything, do not end an outage.
-  if (!pending_ || peerIsSlow || now - lastCutOff_ > 3 * patience()) endOutage();
+  if (!pending_ || peerIsSlow || now - lastCutOff_ > 3 * maxWait()) endOutage();
   if (!pending_ || (!cutOff && outage_ == Duration::zero())) return Verdict::kWait;
   outage_ += elapsed;
   if (!cutOff) return Verdict::kWait;
@@ -63,12 +63,12 @@ Watchdog::Verdict Watchdog::judge(bool cutOff, bool peerIsSlow, Time now) {
 }
 
 void Watchdog::lanesAreNew(Time now) {
-  fruitless_ = true;
+  noProgress_ = true;
   stalledSince_ = now;
 }
 
 // It grows, so that a path which is merely very slow is not cut for ever.
-Duration Watchdog::patience() const { return kSilenceThatIsAFault * (1 << std::max(silences_ - 1, 0)); }
+Duration Watchdog::maxWait() const { return kSilenceThatIsAFault * (1 << std::max(silences_ - 1, 0)); }
 
 void Watchdog::endOutage() { outage_ = {}, warned_ = false; }
 

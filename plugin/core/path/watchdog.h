@@ -24,22 +24,22 @@ class Watchdog {
 
   void lanesAreNew(Time now);
   // No message has arrived through the present lanes.
-  bool fruitless() const { return fruitless_; }
+  bool noProgress() const { return noProgress_; }
   Duration timeout() const { return timeout_; }
 
  private:
-  Duration patience() const;
+  Duration maxWait() const;
   void endOutage();
 
   Duration timeout_;
   uint32_t landed_ = 0;
   uint8_t silences_ = 0;  // since the last message
   bool pending_ = false;
-  bool fruitless_ = false;
-  bool sounding_ = false;
+  bool noProgress_ = false;
+  bool probing_ = false;
   bool warned_ = false;
   Time stalledSince_;
-  Time nextSounding_{};
+  Time nextProbe_{};
   Time lastJudged_;
   Time lastCutOff_{};
   Duration outage_{};

@@ -28,35 +28,36 @@ Result<Handle> Handle::read(const void* bytes) {
                          ") version %u. Install the same release on every host",
                          handle.signature.version, wire::kVersion));
   }
-  if (!std::ranges::all_of(handle.doors, &Door::isSound) || handle.doors[0].address.version == 0 ||
-      handle.bulkLanes > kMostBulkLanes) {
+  if (!std::ranges::all_of(handle.listenAddresses, &ListenAddress::isSound) ||
+      handle.listenAddresses[0].address.version == 0 || handle.bulkLanes > kMaxBulkLanes) {
     return Status(Blame::kUsage, "the peer's handle is damaged");
   }
   return handle;
 }
 
-Roster Roster::of(std::span<const Entry> entries, size_t members) {
-  Roster roster{static_cast<uint8_t>(entries.size()), static_cast<uint8_t>(members)};
-  std::ranges::copy(entries, roster.rails.begin());
-  return roster;
+RailList RailList::of(std::span<const Entry> entries, size_t members) {
+  RailList railList{static_cast<uint8_t>(entries.size()), static_cast<uint8_t>(members)};
+  std::ranges::copy(entries, railList.rails.begin());
+  return railList;
 }
 
-bool Roster::isSound() const {
-  return members > 0 && members <= std::min<size_t>(count, kMostMembers) && count <= rails.size() &&
-         std::ranges::all_of(
-             rails, [](const Entry& entry) { return std::ranges::all_of(entry.doors, &Door::isSound); });
+bool RailList::isSound() const {
+  return members > 0 && members <= std::min<size_t>(count, kMaxMembers) && count <= rails.size() &&
+         std::ranges::all_of(rails, [](const Entry& entry) {
+           return std::ranges::all_of(entry.listenAddresses, &ListenAddress::isSound);
+         });
 }
 
-bool Roster::has(const Fabric& fabric) const {
+bool RailList::has(const Fabric& fabric) const {
   return std::ranges::count(std::span(rails).first(count), fabric, &Entry::fabric) != 0;
 }
 
-void Greeting::setAgreement(const Agreement& own) {
+void Hello::setTunerDigest(const TunerDigest& own) {
   digest = own.digest;
   own.summary.copy(summary.data(), summary.size());
 }
 
-Status Greeting::checkAgreement(const Agreement& own) const {
+Status Hello::checkTunerDigest(const TunerDigest& own) const {
   if (digest == 0 || own.digest == 0 || digest == own.digest) return {};
   return {Blame::kUsage,
           "the ranks' tuners differ. Give all the same rule file and tuner settings, or "
@@ -64,39 +65,37 @@ Status Greeting::checkAgreement(const Agreement& own) const {
               printable(summary) + "; the receiver has " + own.summary};
 }
 
-void Greeting::setText(const std::string& words) {
+void Hello::setText(const std::string& words) {
   text.fill(0);
   words.copy(text.data(), text.size());
 }
 
-void Greeting::setFailure(const Status& cause) {
+void Hello::setFailure(const Status& cause) {
   verdict = Verdict::kFailed;
   blame = cause.blame();
   setText(cause.message());
 }
 
-void Greeting::setComplaint(const Status& cause, uint8_t about, bool isLasting) {
+void Hello::setReconnectRequest(const Status& cause, uint8_t about, bool isLasting) {
   setFailure(cause);
-  verdict = Verdict::kComplaint;
+  verdict = Verdict::kReconnect;
   blame = Blame::kPeer;
   rail = about;
   lasting = isLasting ? 1 : 0;
 }
 
-Status Greeting::failure() const {
-  return {wire::checkedBlame(blame), "the peer reports: " + printable(text)};
-}
+Status Hello::failure() const { return {wire::checkedBlame(blame), "the peer reports: " + printable(text)}; }
 
-Result<bool> GreetingReader::read(const Fd& socket) {
-  if (filled_ == sizeof greeting_) return true;
-  auto bytes = tcp::receiveSome(socket, std::as_writable_bytes(std::span(&greeting_, 1)).subspan(filled_));
+Result<bool> HelloReader::read(const Fd& socket) {
+  if (filled_ == sizeof hello_) return true;
+  auto bytes = tcp::receiveSome(socket, std::as_writable_bytes(std::span(&hello_, 1)).subspan(filled_));
   BRAID_TRY(bytes.status());
   filled_ += *bytes;
   const Signature ours;
-  if (std::memcmp(&greeting_.signature, &ours, std::min(filled_, sizeof ours)) != 0) {
+  if (std::memcmp(&hello_.signature, &ours, std::min(filled_, sizeof ours)) != 0) {
     return Status(Blame::kPeer, "it does not speak this version of Braid's protocol", EPROTO);
   }
-  return filled_ == sizeof greeting_;
+  return filled_ == sizeof hello_;
 }
 
 Status checkLink(const Rail& rail) {

@@ -15,11 +15,11 @@ static_assert(std::endian::native == std::endian::little, "the wire is little-en
 // Covers the handle, the handshake, these packets and their limits, and every transport's framing.
 inline constexpr uint16_t kVersion = 3;
 
-inline constexpr size_t kMostMessageBytes = INT_MAX;  // NCCL reads sizes back as int
+inline constexpr size_t kMaxMessageBytes = INT_MAX;  // NCCL reads sizes back as int
 
-inline constexpr uint32_t kMostUnacknowledged = 512;
-inline constexpr uint32_t kMostFaultBytes = 512;
-inline constexpr uint32_t kMostGrantBytesInReport = 992;
+inline constexpr uint32_t kMaxUnacknowledged = 512;
+inline constexpr uint32_t kMaxFaultBytes = 512;
+inline constexpr uint32_t kMaxGrantBytesInReport = 992;
 
 // The largest message that is sent without a grant, and how much of such may be ahead of the receiver.
 struct EagerLimits {
@@ -101,13 +101,13 @@ constexpr size_t bulkBytesFor(size_t lanes) {
   return lanes == 0 ? 0 : sizeof(BulkLaneSet) + lanes * sizeof(uint32_t);
 }
 
-inline constexpr size_t kMostReportBytes = kMostGrantBytesInReport + bulkBytesFor(kMostBulkLanes);
+inline constexpr size_t kMaxReportBytes = kMaxGrantBytesInReport + bulkBytesFor(kMaxBulkLanes);
 
 constexpr size_t grantBytesIn(const Report& report) {
   return sizeof(Grant) + report.furtherWindows * sizeof(Window);
 }
 
-static_assert(std::max<size_t>(kMostReportBytes, kMostFaultBytes) <= kMostControlBytes);
+static_assert(std::max<size_t>(kMaxReportBytes, kMaxFaultBytes) <= kMaxControlBytes);
 
 inline Kind kindOf(const Label& label) { return static_cast<Kind>(label[0] & 0xff); }
 

@@ -6,7 +6,7 @@
 namespace braid {
 
 // The tuner settings that the user must give all ranks alike. Ranks that differ in them may not connect.
-struct Agreement {
+struct TunerDigest {
   uint64_t digest = 0;  // 0 agrees with any other: a process that is no rank
   std::string summary;  // for the error; the peer sees the first 248 characters
 };

@@ -1,7 +1,7 @@
 // Groups that cannot start or cannot go on. Every member must learn of it, and why.
-#include "tests/plugin/collnet/member.h"
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/namespaces.h"
+#include "tests/plugin/collnet/member.h"
 
 namespace braid::test {
 namespace {

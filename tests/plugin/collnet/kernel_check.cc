@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <string>
 
-#include "tests/plugin/collnet/reference.h"
 #include "tests/fixtures/support/tally.h"
+#include "tests/plugin/collnet/reference.h"
 
 using namespace braid::test;
 using braid::collnet::Kernels;

@@ -5,10 +5,10 @@
 #include <memory>
 
 #include "plugin/abi/collnet_tables.h"
-#include "tests/plugin/collnet/exercise.h"
 #include "tests/fixtures/support/child.h"
 #include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/plugin.h"
+#include "tests/plugin/collnet/exercise.h"
 
 namespace braid::test {
 

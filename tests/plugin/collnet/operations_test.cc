@@ -2,9 +2,9 @@
 #include <cstring>
 #include <random>
 
-#include "tests/plugin/collnet/member.h"
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/usage.h"
+#include "tests/plugin/collnet/member.h"
 
 namespace braid::test {
 namespace {

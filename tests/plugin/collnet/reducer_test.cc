@@ -3,14 +3,14 @@
 #include "plugin/base/util/text.h"
 #include "plugin/collnet/bootstrap/admission.h"
 #include "plugin/collnet/stream.h"
-#include "tests/plugin/collnet/member.h"
 #include "tests/fixtures/support/isolated.h"
+#include "tests/plugin/collnet/member.h"
 
 namespace braid::test {
 namespace {
 
+using collnet::AuthTranscript;
 using collnet::Decision;
-using collnet::Hearing;
 
 template <class Step>
 void complete(Step step) {
@@ -26,7 +26,7 @@ collnet::Dialogue call(const Reducer& reducer) {
   auto socket = tcp::connect({}, {*IpAddress::parse(address->host), address->port}, {});
   EXPECT(socket.ok());
   collnet::Dialogue dialogue(std::move(*socket));
-  complete([&] { return dialogue.hear(dialogue.hearing().challenge); });
+  complete([&] { return dialogue.hear(dialogue.transcript().challenge); });
   return dialogue;
 }
 
@@ -39,12 +39,12 @@ collnet::Secret secretIn(const std::string& contents) {
 // Without `prove`, the application goes as it is.
 const Decision& submit(collnet::Dialogue& dialogue, const collnet::Application& application,
                        bool prove = true) {
-  Hearing& hearing = dialogue.hearing();
-  hearing.application = application;
-  if (prove) hearing.application.proof = secretIn(kSecret).proveApplication(hearing);
-  complete([&] { return dialogue.say(hearing.application); });
-  complete([&] { return dialogue.hear(hearing.decision); });
-  return hearing.decision;
+  AuthTranscript& transcript = dialogue.transcript();
+  transcript.application = application;
+  if (prove) transcript.application.proof = secretIn(kSecret).proveApplication(transcript);
+  complete([&] { return dialogue.say(transcript.application); });
+  complete([&] { return dialogue.hear(transcript.decision); });
+  return transcript.decision;
 }
 
 collnet::Application applicationFrom(const Listener& listener, uint32_t workers) {
@@ -92,7 +92,7 @@ ISOLATED_TEST("SHA-256 and HMAC give the values of FIPS 180-4 and RFC 4231", "[r
 ISOLATED_TEST("a secret reads the same however it was saved, and a poor one is refused", "[reducer]") {
   const std::string secret = kSecret;
   std::string utf16 = "\xff\xfe";
-  for (const char letter : secret + "\r\n") utf16 += {letter, '\0'};
+  for (const char message : secret + "\r\n") utf16 += {message, '\0'};
   const collnet::Digest proof = secretIn(secret).proveApplication({});
   for (const std::string& saved : {secret + "\n", " " + secret + "\r\n\r\n", "\xef\xbb\xbf" + secret, utf16})
     EXPECT(secretIn(saved).proveApplication({}) == proof);
@@ -108,7 +108,7 @@ ISOLATED_TEST("the secret stays off the wire and out of the log, and an admissio
   const Net net;
   collnet::Dialogue first = call(reducer);
   EXPECT(submit(first, applicationFrom(net.listen(), 2)).verdict == Decision::Verdict::kAdmitted);
-  const Hearing& heard = first.hearing();
+  const AuthTranscript& heard = first.transcript();
   EXPECT(heard.decision.proof == secretIn(kSecret).proveDecision(heard));
   EXPECT(!has({reinterpret_cast<const char*>(&heard), sizeof heard}, "sesame"));
 

@@ -5,8 +5,8 @@
 
 #include "plugin/base/os/pages.h"
 #include "plugin/collnet/schedule/peer_schedule.h"
-#include "tests/plugin/collnet/exercise.h"
 #include "tests/fixtures/support/isolated.h"
+#include "tests/plugin/collnet/exercise.h"
 
 namespace braid::test {
 namespace {
@@ -107,11 +107,11 @@ ISOLATED_TEST("small data takes one hop, and large data loads no link more than 
 }
 
 ISOLATED_TEST("a node has few peers and little scratch space in a group of any size", "[schedule]") {
-  for (const auto& [members, mostPeers] :
+  for (const auto& [members, maxPeers] :
        {std::pair{16, 15}, {17, 10}, {64, 14}, {241, 45}, {1000, 27}, {3986, 75}}) {
     for (int rank = 0; rank < members; rank += 1 + members / 20) {
       Player player(members, rank);
-      EXPECT(std::ssize(player.schedule.neighbours()) <= mostPeers);
+      EXPECT(std::ssize(player.schedule.neighbours()) <= maxPeers);
       const Operation operation = allReduce(player.schedule.sliceBytes(), DataType::kBfloat16);
       const collnet::View anywhere{{0, operation.bytes}, player.scratch.data()};
       collnet::Scratch scratch{player.scratch.data(), nullptr};

@@ -150,8 +150,8 @@ void patchDomain(fid_domain& domain) {
   calls.cq_open = [](fid_domain* self, fi_cq_attr* request, fid_cq** made, void* context) {
     demand(request->format == FI_CQ_FORMAT_MSG, "this stand-in knows one format");
     if (const int error = Calls::real.cq_open(self, request, made, context)) return error;
-    Patch<fi_ops_cq>::of((*made)->ops).read = [](fid_cq* queue, void* room, size_t most) {
-      const ssize_t count = Patch<fi_ops_cq>::real.read(queue, room, most);
+    Patch<fi_ops_cq>::of((*made)->ops).read = [](fid_cq* queue, void* room, size_t maximum) {
+      const ssize_t count = Patch<fi_ops_cq>::real.read(queue, room, maximum);
       auto* entries = static_cast<fi_cq_msg_entry*>(room);
       if (count > 0) std::reverse(entries, entries + count);
       return count;

@@ -3,11 +3,11 @@
 
 #include <csignal>
 
-#include "tests/plugin/ofi/demanding_fabric.h"
 #include "tests/fixtures/support/comm.h"
 #include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/scratch_folder.h"
+#include "tests/plugin/ofi/demanding_fabric.h"
 
 namespace braid::test {
 namespace {

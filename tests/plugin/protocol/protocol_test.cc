@@ -1,8 +1,8 @@
 // Core's protocol, stepped by hand over scripted lanes.
 #include <list>
 
-#include "tests/plugin/protocol/scripted_lane.h"
 #include "tests/fixtures/support/catch.h"
+#include "tests/plugin/protocol/scripted_lane.h"
 
 namespace braid::test {
 namespace {
@@ -40,7 +40,7 @@ class RandomTraffic {
       if (random_() % (senderLeads ? 16 : 1) == 0) postReceive();
       if (random_() % 2 == 0) testSend();
       if (random_() % 2 == 0) testReceive();
-      if (random_() % 32 == 0) link_.receiver->tend(), link_.sender->tend();
+      if (random_() % 32 == 0) link_.receiver->onTick(), link_.sender->onTick();
     }
     return problem_.empty() ? "it hangs" : problem_;
   }
@@ -185,7 +185,7 @@ TEST_CASE("small messages are acknowledged in batches, and at last by the backgr
   CHECK(link.forward[0].taken == 1001);  // and one packet that ends the grants
   CHECK(link.backward[0].taken < 30);
 
-  for (int tick = 0; tick < 2; ++tick) link.receiver->tend();
+  for (int tick = 0; tick < 2; ++tick) link.receiver->onTick();
   CHECK(std::bit_cast<wire::Report>(link.backward[0].frames.back().frame.label).landed == 1000);
 }
 
@@ -244,7 +244,7 @@ TEST_CASE("a sender names what is wrong with a report, and keeps a peer's text p
   CHECK_THAT(senderGiven(wire::packet(wire::Report{.kind = wire::Kind::kResume})),
              Mentions("packet of kind 6"));
   CHECK_THAT(senderGiven(wire::packet(wire::Report{.furtherWindows = 8})), Mentions("unexpected packet"));
-  const wire::Grant beyond{.slot = kMostSlots};
+  const wire::Grant beyond{.slot = kMaxSlots};
   CHECK_THAT(senderGiven(wire::packet(wire::Report{.grants = 1}, reinterpret_cast<const std::byte*>(&beyond),
                                       sizeof beyond)),
              Mentions("a grant of buffer 256"));

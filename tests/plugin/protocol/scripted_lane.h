@@ -83,7 +83,7 @@ class ScriptedLane final : public Lane {
 class ScriptedRail final : public Rail {
  public:
   ScriptedRail()
-      : Rail({.transportName = "script", .name = "rail", .capabilities = {.leastChunkBytes = 16 << 10}}) {}
+      : Rail({.transportName = "script", .name = "rail", .capabilities = {.minChunkBytes = 16 << 10}}) {}
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& /*spec*/) override {
     return Status(Blame::kUsage, "scripted lanes are attached by hand");
@@ -99,8 +99,8 @@ class ScriptedLink {
   explicit ScriptedLink(uint32_t seed = 0, uint8_t bulkLanes = 0,
                         wire::EagerLimits limits = wire::kNearLimits)
       : script{std::mt19937(seed)}, forward(bulkLanes + 1), backward(bulkLanes + 1) {
-    receiver = std::make_unique<RecvConnection>(reachOf("the sender"));
-    sender = std::make_unique<SendConnection>(reachOf("the receiver"), open(0), limits, bulkLanes);
+    receiver = std::make_unique<RecvConnection>(peerPathsOf("the sender"));
+    sender = std::make_unique<SendConnection>(peerPathsOf("the receiver"), open(0), limits, bulkLanes);
   }
 
   Script script;
@@ -109,33 +109,34 @@ class ScriptedLink {
 
  private:
   // Bulk lanes open at once. No other call is answered: tests/plugin/simulation has the faults.
-  class ScriptedCall final : public Call {
+  class ScriptedDial final : public Dial {
    public:
-    ScriptedCall(ScriptedLink& link, Errand errand) : link_(link), errand_(std::move(errand)) {}
+    ScriptedDial(ScriptedLink& link, DialRequest dialRequest)
+        : link_(link), dialRequest_(std::move(dialRequest)) {}
     Stage advance() override {
-      return errand_.purpose == Errand::Purpose::kBulkLane ? Stage::kReady : Stage::kRinging;
+      return dialRequest_.purpose == DialRequest::Purpose::kBulkLane ? Stage::kReady : Stage::kConnecting;
     }
-    Farewell failure() const override { return {}; }
-    Result<std::vector<OpenedLane>> commit() override { return link_.open(errand_.bulkIndex + 1); }
+    CloseRecord failure() const override { return {}; }
+    Result<std::vector<OpenedLane>> commit() override { return link_.open(dialRequest_.bulkIndex + 1); }
 
    private:
     ScriptedLink& link_;
-    Errand errand_;
+    DialRequest dialRequest_;
   };
 
-  class ScriptedCaller final : public Caller {
+  class ScriptedDialFactory final : public DialFactory {
    public:
-    explicit ScriptedCaller(ScriptedLink& link) : link_(link) {}
-    std::unique_ptr<Call> call(const Path& /*path*/, const Errand& errand) override {
-      return std::make_unique<ScriptedCall>(link_, errand);
+    explicit ScriptedDialFactory(ScriptedLink& link) : link_(link) {}
+    std::unique_ptr<Dial> dial(const Path& /*path*/, const DialRequest& dialRequest) override {
+      return std::make_unique<ScriptedDial>(link_, dialRequest);
     }
 
    private:
     ScriptedLink& link_;
   };
 
-  Reach reachOf(const char* peer) {
-    return {{{&rail_}}, peer, {Path()}, std::make_unique<ScriptedCaller>(*this)};
+  PeerPaths peerPathsOf(const char* peer) {
+    return {{{&rail_}}, peer, {Path()}, std::make_unique<ScriptedDialFactory>(*this)};
   }
 
   // Gives the sender's end.

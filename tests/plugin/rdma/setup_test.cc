@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "tests/plugin/rdma/stand_in.h"
 #include "tests/fixtures/support/scratch_folder.h"
+#include "tests/plugin/rdma/stand_in.h"
 
 static std::atomic<rlim_t> pretendedMemlock{0};
 

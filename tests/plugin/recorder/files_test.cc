@@ -78,7 +78,7 @@ ISOLATED_TEST("the metrics count what happened, and promtool accepts them", "") 
     Link link(net);
     for (int i = 0; i < 400; ++i) link.pass(kSmall);
     shell("bash -c 'echo hello > /dev/tcp/127.0.0.1/40000'");
-    await([] { return logged("dropped a stranger"); });
+    await([] { return logged("dropped an unknown caller"); });
     shell(
         "nft 'add table inet f; add chain inet f c { type filter hook input priority 0; };"
         "add rule inet f c tcp dport 40000 tcp flags & psh == psh numgen inc mod 1000000 0 reject with tcp "

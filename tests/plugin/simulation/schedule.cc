@@ -172,7 +172,7 @@ class Schedule {
     const bool wasAway = world_.nicInUse() >= shape_.members;
     const auto lives = [](const auto& cable) { return cable->ends[kSender].open && !cable->severed; };
     const auto settled = [&] {
-      return closed ? world_.sender->farewell().has_value()
+      return closed ? world_.sender->closeRecord().has_value()
                     : world_.nicInUse() < shape_.members || std::ranges::none_of(world_.cables, lives);
     };
     for (const Time start = World::now(); !settled() && world_.problem.empty(); world_.tick()) {

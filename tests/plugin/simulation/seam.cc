@@ -123,16 +123,16 @@ class SimulatedLane final : public Lane {
   std::byte* place_ = nullptr;
 };
 
-class SimulatedCall final : public Call {
+class SimulatedDial final : public Dial {
  public:
-  SimulatedCall(World& world, std::shared_ptr<Ringing> call) : world_(world), call_(std::move(call)) {}
+  SimulatedDial(World& world, std::shared_ptr<PendingDial> dial) : world_(world), dial_(std::move(dial)) {}
 
-  Stage advance() override { return call_->stage; }
-  Farewell failure() const override { return call_->failure; }
+  Stage advance() override { return dial_->stage; }
+  CloseRecord failure() const override { return dial_->failure; }
 
   // Of two lanes, the first may have reached the receiver when the second fails.
   Result<std::vector<OpenedLane>> commit() override {
-    std::vector<OpenedLane> lanes = world_.lay(call_->nic, call_->errand);
+    std::vector<OpenedLane> lanes = world_.lay(dial_->nic, dial_->dialRequest);
     if (world_.below(32) != 0) return lanes;
     world_.cables.back()->severed = true;
     return Status(Blame::kPeer, "the commit was reset");
@@ -140,15 +140,15 @@ class SimulatedCall final : public Call {
 
  private:
   World& world_;
-  std::shared_ptr<Ringing> call_;
+  std::shared_ptr<PendingDial> dial_;
 };
 
-class SimulatedCaller final : public Caller {
+class SimulatedDialFactory final : public DialFactory {
  public:
-  SimulatedCaller(World& world, size_t side) : world_(world), side_(side) {}
+  SimulatedDialFactory(World& world, size_t side) : world_(world), side_(side) {}
 
-  std::unique_ptr<Call> call(const Path& path, const Errand& errand) override {
-    return std::make_unique<SimulatedCall>(world_, world_.ring(side_, path.ownRail, errand));
+  std::unique_ptr<Dial> dial(const Path& path, const DialRequest& dialRequest) override {
+    return std::make_unique<SimulatedDial>(world_, world_.ring(side_, path.ownRail, dialRequest));
   }
 
  private:
@@ -166,8 +166,8 @@ std::unique_ptr<Lane> simulatedLane(World& world, std::shared_ptr<Cable> cable, 
   return std::make_unique<SimulatedLane>(world, std::move(cable), side);
 }
 
-std::unique_ptr<Caller> simulatedCaller(World& world, size_t side) {
-  return std::make_unique<SimulatedCaller>(world, side);
+std::unique_ptr<DialFactory> simulatedDialFactory(World& world, size_t side) {
+  return std::make_unique<SimulatedDialFactory>(world, side);
 }
 
 }  // namespace braid::test

@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "plugin/base/util/log.h"
-#include "tests/plugin/simulation/schedule.h"
 #include "tests/fixtures/support/catch.h"
+#include "tests/plugin/simulation/schedule.h"
 
 namespace braid::test {
 namespace {
@@ -42,8 +42,8 @@ TEST_CASE("10,000 fault schedules lose, repeat, hang and overwrite nothing", "[p
   CHECK(seen["schedules with a fault"] == 10'000);
   for (const char* hardCase :
        {"a fault followed another", "a report was lost", "a commit was lost", "a torn message was resumed",
-        "a late write met a fence", "a late write landed before the fence", "a sender heard a farewell",
-        "a receiver heard a farewell", "it fell back", "a bulk lane opened on another member",
+        "a late write met a fence", "a late write landed before the fence", "a sender heard a close record",
+        "a receiver heard a close record", "it fell back", "a bulk lane opened on another member",
         "a repaired rail was taken back", "a process was stopped past the timeout", "a sender timed out",
         "a receiver timed out", "a dead peer was noticed", "calls passed and frames did not",
         "a fault without a fence was an error"}) {

@@ -76,7 +76,7 @@ bool Traffic::post(size_t side) {
 bool Traffic::test(size_t side) {
   if (open_[side].empty() || !errors[side].empty()) return false;
   const auto open = open_[side].begin() + (world_.below(2) == 0 ? 0 : world_.below(open_[side].size()));
-  std::array<int, kMostBuffersInReceive> sizes{};
+  std::array<int, kMaxBuffersInReceive> sizes{};
   auto done = open->request->owner->test(*open->request, sizes.data());
   if (!done.ok()) errors[side] = done.status().message();
   if (!done.ok() || !*done) return !done.ok();

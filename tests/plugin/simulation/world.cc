@@ -13,8 +13,9 @@ World::World(uint32_t seed, const Shape& shape, Sightings& sightings) : random_(
   worldTime = Time(std::chrono::hours(1));
   nics.assign(shape.members + shape.standbys, {.rdma = shape.rdma});
   if (shape.fallback) nics.emplace_back();
-  receiver = std::make_unique<RecvConnection>(reachOf(kReceiver, shape));
-  sender = std::make_unique<SendConnection>(reachOf(kSender, shape), lay(0, {}), kLimits, shape.bulkLanes);
+  receiver = std::make_unique<RecvConnection>(peerPathsOf(kReceiver, shape));
+  sender =
+      std::make_unique<SendConnection>(peerPathsOf(kSender, shape), lay(0, {}), kLimits, shape.bulkLanes);
 }
 
 World::~World() {
@@ -24,34 +25,34 @@ World::~World() {
 
 Time World::now() { return worldTime; }
 
-Reach World::reachOf(size_t side, const Shape& shape) {
-  Reach reach{.device = {.members = shape.members},
-              .peer = side == kSender ? "the receiver" : "the sender",
-              .caller = simulatedCaller(*this, side),
-              .peerTimeout = kPeerTimeout,
-              .clock = now};
+PeerPaths World::peerPathsOf(size_t side, const Shape& shape) {
+  PeerPaths peerPaths{.device = {.members = shape.members},
+                      .peer = side == kSender ? "the receiver" : "the sender",
+                      .caller = simulatedDialFactory(*this, side),
+                      .peerTimeout = kPeerTimeout,
+                      .clock = now};
   for (size_t nic = 0; nic < nics.size(); ++nic) {
     const bool rdma = nics[nic].rdma;
     const Capabilities can{.needsReturnLane = !rdma,
                            .ridesHandshake = !rdma,
                            .fences = shape.fences,
                            .bulkLanes = shape.bulkLanes,
-                           .leastChunkBytes = 256};
+                           .minChunkBytes = 256};
     rails_[side].push_back(std::make_unique<WatchedRail>(simulatedRail(*this, side, nic, can)));
-    reach.device.rails.push_back(rails_[side].back().get());
+    peerPaths.device.rails.push_back(rails_[side].back().get());
     const auto index = static_cast<uint8_t>(nic);
     const bool member = nic < shape.members;
-    reach.paths.push_back({.route = {.destination = {{4, {10, 0, index, 1}}, 1}},
-                           .ownRail = index,
-                           .peerRail = index,
-                           .rank = member               ? Path::Rank::kMember
-                                   : rdma == shape.rdma ? Path::Rank::kStandby
-                                                        : Path::Rank::kFallback,
-                           .strand = index,
-                           .window = member && rdma ? index : uint8_t{0},
-                           .proven = nic == 0});
+    peerPaths.paths.push_back({.route = {.destination = {{4, {10, 0, index, 1}}, 1}},
+                               .ownRail = index,
+                               .peerRail = index,
+                               .rank = member               ? Path::Rank::kMember
+                                       : rdma == shape.rdma ? Path::Rank::kStandby
+                                                            : Path::Rank::kFallback,
+                               .strand = index,
+                               .window = member && rdma ? index : uint8_t{0},
+                               .proven = nic == 0});
   }
-  return reach;
+  return peerPaths;
 }
 
 Connection* World::connectionOf(size_t side) const {
@@ -69,10 +70,10 @@ void World::stir() {
   }
   std::erase_if(cables,
                 [](const auto& cable) { return !cable->ends[kSender].open && !cable->ends[kReceiver].open; });
-  for (const auto& call : std::vector(calls_)) {
-    if (const auto live = call.lock(); live && below(4) != 0) answer(*live);
+  for (const auto& dial : std::vector(dials_)) {
+    if (const auto live = dial.lock(); live && below(4) != 0) answer(*live);
   }
-  std::erase_if(calls_, [](const auto& call) { return call.expired(); });
+  std::erase_if(dials_, [](const auto& dial) { return dial.expired(); });
   std::erase_if(committed_, [&](const auto& cable) { return below(4) != 0 && attach(cable); });
 }
 
@@ -106,27 +107,28 @@ void World::carry(Cable& cable, size_t from) {
   if (!source.open && source.flying.empty() && passes(cable) && below(2) == 0) target.broken = true;
 }
 
-void World::answer(Ringing& call) {
-  using Stage = Call::Stage;
-  const size_t peer = 1 - call.side;
+void World::answer(PendingDial& dial) {
+  using Stage = Dial::Stage;
+  const size_t peer = 1 - dial.side;
   const auto fail = [&](Stage stage, const char* why) {
-    call = {call.side, call.nic, {}, stage, {{Blame::kPeer, why}}};
+    dial = {dial.side, dial.nic, {}, stage, {{Blame::kPeer, why}}};
   };
-  if (Call::isFailure(call.stage) || call.stage == Stage::kReady) return;
-  if (!nics[call.nic].passes()) {
-    if (call.stage == Stage::kWaiting) fail(Stage::kNoRoute, "timed out");
-  } else if (nics[call.nic].refusing || processes[peer] == Process::kEnded) {
+  if (Dial::isFailure(dial.stage) || dial.stage == Stage::kReady) return;
+  if (!nics[dial.nic].passes()) {
+    if (dial.stage == Stage::kWaiting) fail(Stage::kNoRoute, "timed out");
+  } else if (nics[dial.nic].refusing || processes[peer] == Process::kEnded) {
     fail(Stage::kRefused, "refused");
-  } else if (call.stage != Stage::kWaiting) {
-    call.stage = call.stage == Stage::kRinging ? Stage::kWaiting : Stage::kReady;
+  } else if (dial.stage != Stage::kWaiting) {
+    dial.stage = dial.stage == Stage::kConnecting ? Stage::kWaiting : Stage::kReady;
   } else if (processes[peer] == Process::kRunning) {
-    const bool complains = call.errand.purpose == Errand::Purpose::kComplaint;
-    if (complains) sender->heedComplaint(call.errand.epoch, call.errand.complaint);
-    call.stage = complains ? Stage::kReady : Stage::kPreparing;
-    if (const auto farewell = connectionOf(peer)->farewell()) {
-      call.stage = Stage::kEnded;
-      call.failure = *farewell;
-      see(complains ? "a receiver heard a farewell" : "a sender heard a farewell");
+    const bool requestsReconnect = dial.dialRequest.purpose == DialRequest::Purpose::kReconnect;
+    if (requestsReconnect)
+      sender->onReconnectRequest(dial.dialRequest.epoch, dial.dialRequest.reconnectRequest);
+    dial.stage = requestsReconnect ? Stage::kReady : Stage::kPreparing;
+    if (const auto closeRecord = connectionOf(peer)->closeRecord()) {
+      dial.stage = Stage::kEnded;
+      dial.failure = *closeRecord;
+      see(requestsReconnect ? "a receiver heard a close record" : "a sender heard a close record");
     }
   }
   step();
@@ -156,7 +158,7 @@ void World::tick() {
   for (const size_t side : {kSender, kReceiver}) {
     if (processes[side] != Process::kRunning) continue;
     for (const auto& rail : rails_[side]) rail->refresh();
-    if (side == kSender || receiver->established()) connectionOf(side)->tend();
+    if (side == kSender || receiver->established()) connectionOf(side)->onTick();
   }
 }
 
@@ -185,28 +187,28 @@ size_t World::nicInUse() const {
   return 0;
 }
 
-std::shared_ptr<Ringing> World::ring(size_t side, size_t nic, const Errand& errand) {
-  auto call = std::make_shared<Ringing>(Ringing{side, nic, errand});
-  calls_.push_back(call);
-  return call;
+std::shared_ptr<PendingDial> World::ring(size_t side, size_t nic, const DialRequest& dialRequest) {
+  auto dial = std::make_shared<PendingDial>(PendingDial{side, nic, dialRequest});
+  dials_.push_back(dial);
+  return dial;
 }
 
-std::vector<OpenedLane> World::lay(size_t nic, const Errand& errand) {
-  std::vector<LaneRole> roles{errand.purpose == Errand::Purpose::kBulkLane ? LaneRole::kBulk
-                                                                           : LaneRole::kMessages};
+std::vector<OpenedLane> World::lay(size_t nic, const DialRequest& dialRequest) {
+  std::vector<LaneRole> roles{dialRequest.purpose == DialRequest::Purpose::kBulkLane ? LaneRole::kBulk
+                                                                                     : LaneRole::kMessages};
   if (roles[0] == LaneRole::kMessages && !nics[nic].rdma) roles.push_back(LaneRole::kReturn);
   std::vector<OpenedLane> lanes;
   for (const LaneRole role : roles) {
-    const auto cable = std::make_shared<Cable>(Cable{nic, role, errand.bulkIndex, errand.epoch});
+    const auto cable = std::make_shared<Cable>(Cable{nic, role, dialRequest.bulkIndex, dialRequest.epoch});
     cables.push_back(cable);
     committed_.push_back(cable);
     lanes.push_back({.lane = simulatedLane(*this, cable, kSender),
                      .role = role,
-                     .bulkIndex = errand.bulkIndex,
+                     .bulkIndex = dialRequest.bulkIndex,
                      .rail = static_cast<uint8_t>(nic),
-                     .epoch = errand.epoch});
+                     .epoch = dialRequest.epoch});
   }
-  if (errand.epoch > 0 && nics[nic].rdma != nics[0].rdma) see("it fell back");
+  if (dialRequest.epoch > 0 && nics[nic].rdma != nics[0].rdma) see("it fell back");
   if (roles[0] == LaneRole::kBulk && nic != nicInUse()) see("a bulk lane opened on another member");
   return lanes;
 }

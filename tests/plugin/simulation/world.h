@@ -51,12 +51,12 @@ struct Nic {
 };
 
 // A call on its way, which the peer's process answers when it gets to it.
-struct Ringing {
+struct PendingDial {
   size_t side;
   size_t nic;
-  Errand errand;
-  Call::Stage stage = Call::Stage::kRinging;
-  Farewell failure;
+  DialRequest dialRequest;
+  Dial::Stage stage = Dial::Stage::kConnecting;
+  CloseRecord failure;
 };
 
 class World {
@@ -107,29 +107,29 @@ class World {
   uint64_t trace = 0;  // a digest of all that has happened
 
   // For lanes and calls.
-  std::shared_ptr<Ringing> ring(size_t side, size_t nic, const Errand& errand);
-  std::vector<OpenedLane> lay(size_t nic, const Errand& errand);
+  std::shared_ptr<PendingDial> ring(size_t side, size_t nic, const DialRequest& dialRequest);
+  std::vector<OpenedLane> lay(size_t nic, const DialRequest& dialRequest);
   bool passes(const Cable& cable) const {
     return !cable.severed && nics[cable.nic].passes() && !nics[cable.nic].swallowing;
   }
 
  private:
   Connection* connectionOf(size_t side) const;
-  Reach reachOf(size_t side, const Shape& shape);
+  PeerPaths peerPathsOf(size_t side, const Shape& shape);
   void carry(Cable& cable, size_t from);
-  void answer(Ringing& call);
+  void answer(PendingDial& dial);
   bool attach(const std::shared_ptr<Cable>& cable);
 
   std::mt19937 random_;
   Sightings& sightings_;
   std::array<std::vector<std::unique_ptr<WatchedRail>>, 2> rails_;
-  std::vector<std::weak_ptr<Ringing>> calls_;
+  std::vector<std::weak_ptr<PendingDial>> dials_;
   std::vector<std::shared_ptr<Cable>> committed_;  // the receiver has yet to hear of them
 };
 
 std::unique_ptr<Rail> simulatedRail(World& world, size_t side, size_t nic, const Capabilities& can);
 std::unique_ptr<Lane> simulatedLane(World& world, std::shared_ptr<Cable> cable, size_t side);
-std::unique_ptr<Caller> simulatedCaller(World& world, size_t side);
+std::unique_ptr<DialFactory> simulatedDialFactory(World& world, size_t side);
 
 // What a window of this NIC holds as its key.
 constexpr uint64_t keyOf(size_t nic) { return 1000 + nic; }

@@ -155,7 +155,7 @@ ISOLATED_TEST("with two NICs in one subnet, both ends keep to the chosen one", "
            first + "/24 dev eth0; ip addr add 10.0.0." + second + "/24 dev eth1";
   };
   SecondHost peer(2, host("1", "11"), host("2", "12"), receiveOn(1, [] {
-                    // Its greetings alone would be more.
+                    // Its hellos alone would be more.
                     EXPECT(bytesThrough("eth1", true) > 1024);
                     for (const int descriptor : tcpSockets()) {
                       const bool listens = socketOption(descriptor, SOL_SOCKET, SO_ACCEPTCONN) == 1;

@@ -16,7 +16,9 @@
 namespace braid::test {
 namespace {
 
-uint16_t portOf(const Listener& listener) { return std::bit_cast<Handle>(listener.handle).doors[0].port; }
+uint16_t portOf(const Listener& listener) {
+  return std::bit_cast<Handle>(listener.handle).listenAddresses[0].port;
+}
 
 int callLoopback(uint16_t port, const std::string& words) {
   const int caller = socket(AF_INET, SOCK_STREAM, 0);
@@ -50,7 +52,7 @@ std::string outputOf(const std::vector<std::string>& command) {
 ISOLATED_TEST("strangers are dropped and counted while the real peer connects", "") {
   const Net net;
   const Listener listener = net.listen();
-  const Greeting wrongToken;
+  const Hello wrongToken;
   const int silent = callLoopback(portOf(listener), "");
   const int halfHearted = callLoopback(portOf(listener), "Bra");
   const int probe = callLoopback(portOf(listener), "GET /healthz HTTP/1.1\r\n\r\n");

@@ -9,7 +9,7 @@
 namespace braid::tuner {
 namespace {
 
-static_assert(kMostNodesInTeam == collnet::PeerSchedule::kMostInMesh);
+static_assert(kMaxNodesInTeam == collnet::PeerSchedule::kMaxInMesh);
 static_assert(kBytesWorthAHop == collnet::PeerSchedule::kHopBytes);
 
 // Whether CollNet runs on nodes of one GPU, if NCCL gives it this cost.

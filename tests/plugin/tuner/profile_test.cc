@@ -117,7 +117,7 @@ TEST_CASE("A path is read only if it is a small regular file") {
   REQUIRE(mkfifo((folder.path() / "pipe").c_str(), 0600) == 0);
   CHECK_THAT(refusalOf(findProfile(folder.path() / "pipe")), Mentions("not a regular file"));
   CHECK_THAT(refusalOf(findProfile(folder.path())), Mentions("not a regular file"));
-  std::filesystem::resize_file(folder.path() / "mine", kMostFileBytes + 1);
+  std::filesystem::resize_file(folder.path() / "mine", kMaxFileBytes + 1);
   CHECK_THAT(refusalOf(findProfile(folder.path() / "mine")), Mentions("larger than 4 MiB"));
 }
 

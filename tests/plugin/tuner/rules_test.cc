@@ -135,7 +135,7 @@ TEST_CASE("Only Ring and Tree keep their channels") {
 
 TEST_CASE("A file has a limited number of rules") {
   std::string text;
-  for (size_t i = 0; i <= kMostRules; ++i) text += "reduce,0,9,ring,ll,-1,-1,-1\n";
+  for (size_t i = 0; i <= kMaxRules; ++i) text += "reduce,0,9,ring,ll,-1,-1,-1\n";
   CHECK_THAT(errorIn(text), Mentions("r.csv:20001: a file holds at most 20000 rules"));
 }
 

@@ -10,8 +10,8 @@
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
-#include "plugin/base/util/ordered_copy.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/util/ordered_copy.h"
 #include "plugin/core/datapath/batcher.h"
 #include "plugin/core/datapath/credit_ring.h"
 #include "plugin/core/datapath/striper.h"
@@ -112,7 +112,7 @@ TEST_CASE("sends that come alone are no longer held back, until a trial gathers 
     batcher.posted(8);
     held += batcher.holds() ? 1 : 0;
   }
-  CHECK(held == Batcher::kLonersBeforeHaste + 3);
+  CHECK(held == Batcher::kSingleSendsBeforeBypass + 3);
 
   batcher.posted(8);
   batcher.posted(8);
@@ -213,7 +213,7 @@ TEST_CASE("a lone message is acknowledged by the next idle poll, and one of a st
 
 TEST_CASE("chunks are whole lines") {
   for (const uint32_t size : {1U, 131073U, 614400U, 1U << 20, 0x7fffffffU}) {
-    for (const uint32_t least : {0U, 1000U, 65536U}) CHECK(chunkBytesFor(size, 3, least) % 128 == 0);
+    for (const uint32_t minimum : {0U, 1000U, 65536U}) CHECK(chunkBytesFor(size, 3, minimum) % 128 == 0);
   }
 }
 

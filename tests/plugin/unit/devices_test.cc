@@ -79,7 +79,7 @@ ISOLATED_TEST("near standbys come first, and a far one takes host memory but no 
   EXPECT(device.rail(1).info().name == "ib3" && device.rail(2).info().name == "ib1");
   std::array<std::byte, 8> bytes{};
   for (const MemoryKind kind : {MemoryKind::kHost, MemoryKind::kGpu}) {
-    Registry registry(device);
+    MemoryRegistry registry(device);
     EXPECT(registry.add(std::move(*registry.prepare({bytes.data(), bytes.size(), kind}))).ok());
     EXPECT(registry.moveTo(1).ok());
     EXPECT(registry.moveTo(2).ok() == (kind == MemoryKind::kHost));

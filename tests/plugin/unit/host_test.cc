@@ -1,7 +1,7 @@
 // Settings, and what is chosen from them and the machine.
 #include "net_socket/stream_plan.h"
-#include "plugin/base/os/cores.h"
 #include "plugin/base/net/interface_choice.h"
+#include "plugin/base/os/cores.h"
 #include "plugin/base/util/text.h"
 #include "plugin/core/path/routes.h"
 #include "tests/fixtures/support/catch.h"
@@ -46,14 +46,15 @@ std::string chosen(const std::vector<Interface>& all, const Environment& environ
   return join(words, " ");
 }
 
-Door door(const std::string& address, bool isChosen) {
+ListenAddress listenAddress(const std::string& address, bool isChosen) {
   return {IpAddress::parse(address).value(), isChosen, 100, 200};
 }
 
-std::string routes(const std::vector<Interface>& interfaces, size_t own, const std::vector<Door>& doors) {
+std::string routes(const std::vector<Interface>& interfaces, size_t own,
+                   const std::vector<ListenAddress>& listenAddresses) {
   const Host host{.interfaces = interfaces, .allInterfaces = interfaces};
   std::vector<std::string> texts;
-  for (const Route& route : planRoutes(host, own, doors)) texts.push_back(route.text());
+  for (const Route& route : planRoutes(host, own, listenAddresses)) texts.push_back(route.text());
   return join(texts, "; ");
 }
 
@@ -159,7 +160,7 @@ TEST_CASE("a host with unnumbered NICs uses its dummy device's address, unbound"
   const Interface dummy = nic("dummy0", "dummy", "10.0.0.1/24");
   CHECK(chosen({kLoopback, nic("eth0", "", "fe80::1/64", true), dummy}) == "dummy0 10.0.0.1");
   for (const std::string peer : {"10.0.0.2", "10.8.0.2"})
-    CHECK(routes({dummy}, 0, {door(peer, true)}) == peer + ":100 from any interface");
+    CHECK(routes({dummy}, 0, {listenAddress(peer, true)}) == peer + ":100 from any interface");
 }
 
 TEST_CASE("interfaces are chosen by name, subnet and family") {
@@ -195,22 +196,24 @@ TEST_CASE("a link-local interface is used if it is named, or if there is no bett
 
 TEST_CASE("of a peer's addresses, one in a shared subnet is tried first, and a link-local one last") {
   const std::vector one{nic("eth0", "", "10.0.0.1/24 10.5.0.1/24 fe80::1/64")};
-  CHECK(routes(one, 0, {door("10.9.0.2", true), door("10.5.0.2", true), door("fe80::2", true)}) ==
+  CHECK(routes(one, 0,
+               {listenAddress("10.9.0.2", true), listenAddress("10.5.0.2", true),
+                listenAddress("fe80::2", true)}) ==
         "10.5.0.2:200 from eth0; 10.9.0.2:200 from eth0; 10.9.0.2:100 from any interface; "
         "10.5.0.2:100 from any interface; [fe80::2]:200 from eth0");
 }
 
 TEST_CASE("routes pair NICs by subnet, then by choice, and end unbound") {
   const std::vector two{nic("eth0", "", "10.0.0.1/24"), nic("eth1", "", "10.0.1.1/24")};
-  CHECK(routes(two, 0, {door("10.0.1.2", true)}) ==
+  CHECK(routes(two, 0, {listenAddress("10.0.1.2", true)}) ==
         "10.0.1.2:200 from eth1; 10.0.1.2:100 from any interface");
-  CHECK(routes(two, 1, {door("10.8.0.2", true)}) ==
+  CHECK(routes(two, 1, {listenAddress("10.8.0.2", true)}) ==
         "10.8.0.2:200 from eth1; 10.8.0.2:100 from any interface");
-  CHECK_THAT(routes(two, 0, {door("10.8.0.2", true), door("10.0.0.2", false)}),
+  CHECK_THAT(routes(two, 0, {listenAddress("10.8.0.2", true), listenAddress("10.0.0.2", false)}),
              Mentions("10.8.0.2:200 from eth0; 10.8.0.2:100 from any interface; 10.0.0.2:200 from eth0"));
-  CHECK(routes(two, 0, {door("10.0.1.1", true), door("10.0.0.1", false)}) ==
+  CHECK(routes(two, 0, {listenAddress("10.0.1.1", true), listenAddress("10.0.0.1", false)}) ==
         "10.0.1.1:100 from any interface");
-  CHECK(routes(two, 0, {door("fd00::2", true)}) == "[fd00::2]:100 from any interface");
+  CHECK(routes(two, 0, {listenAddress("fd00::2", true)}) == "[fd00::2]:100 from any interface");
 }
 
 TEST_CASE("workers follow link speed and cores, unless stock's variables say otherwise") {

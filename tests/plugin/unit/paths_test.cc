@@ -9,7 +9,7 @@ using Lines = std::vector<std::string>;
 using Rank = Path::Rank;
 
 std::vector<Path> pathsBetween(const MadeUpHost& own, const MadeUpHost& peer) {
-  return planPaths(own.host, own.device, peer.roster(), own.firstPathTo(peer.roster()));
+  return planPaths(own.host, own.device, peer.railList(), own.firstPathTo(peer.railList()));
 }
 
 // Members start with their strand. RDMA paths end with the peer's rail, which their route does not tell.

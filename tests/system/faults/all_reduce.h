@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tests/system/faults/testbed.h"
 #include "tests/fixtures/support/command.h"
+#include "tests/system/faults/testbed.h"
 
 namespace braid::test {
 

@@ -46,7 +46,7 @@ void timeStall(const Fault& fault, bool bonded) {
   bed.shape(0, kStallMegabits);
   // A slower standby makes the return to the first link show in the rate.
   bed.shape(1, bonded ? kStallMegabits : kStallMegabits / 2);
-  Stream stream(bed, Stream::kMostBytes);
+  Stream stream(bed, Stream::kMaxBytes);
   const double healthy = megabitsOf(stream, 1500ms);
   double stall = 0;
   double comeback = 0;
@@ -67,14 +67,14 @@ void timeStall(const Fault& fault, bool bonded) {
 }
 
 void timeStalls() {
-  const auto mend = [](const Testbed& bed) { bed.mend(0); };
+  const auto repair = [](const Testbed& bed) { bed.repair(0); };
   const Fault faults[] = {
-      {"Reset", [](const Testbed& bed) { bed.reset(0); }, mend},
+      {"Reset", [](const Testbed& bed) { bed.reset(0); }, repair},
       {"Link down at the sender", [](const Testbed& bed) { bed.setLink(kNear, 0, false); },
        [](const Testbed& bed) { bed.setLink(kNear, 0, true); }},
       {"Link down at the receiver", [](const Testbed& bed) { bed.setLink(kFar, 0, false); },
        [](const Testbed& bed) { bed.setLink(kFar, 0, true); }},
-      {"Black hole", [](const Testbed& bed) { bed.blackHole(0); }, mend},
+      {"Black hole", [](const Testbed& bed) { bed.blackHole(0); }, repair},
   };
   std::puts("| Fault | Bonded | Stall | Back to 90% |\n|---|---|---|---|");
   for (const bool bonded : {false, true}) {
@@ -91,10 +91,10 @@ double plainTcpMegabits(const Testbed& bed, int cable) {
   std::vector<char> block(64 << 10);
   const Child sink([&](const Channel& parent) {
     bed.enter(kFar);
-    const int door = socket(AF_INET, SOCK_STREAM, 0);
-    EXPECT(bind(door, name, sizeof address) == 0 && listen(door, 1) == 0);
+    const int listenAddress = socket(AF_INET, SOCK_STREAM, 0);
+    EXPECT(bind(listenAddress, name, sizeof address) == 0 && listen(listenAddress, 1) == 0);
     parent.tell();
-    const int in = accept(door, nullptr, nullptr);
+    const int in = accept(listenAddress, nullptr, nullptr);
     double megabits = 0;
     for (const double length : {0.5, 2.0}) {  // the first is to warm up
       const auto start = steady_clock::now();
@@ -124,7 +124,7 @@ void timeBond(int first, int second) {
   setenv("NCCL_BRAID_BOND", "1", 1);
   for (const char* workers : {"0", "2"}) {
     setenv("NCCL_SOCKET_NTHREADS", workers, 1);
-    Stream stream(bed, Stream::kMostBytes);
+    Stream stream(bed, Stream::kMaxBytes);
     sleep_for(500ms);
     std::printf(" %.0f%% |", megabitsOf(stream, 3s) / sum * 100);
     stream.finish();

@@ -78,7 +78,7 @@ void resetCable(const Testbed& bed, const SlowedJob& job) {
   bed.reset(0);
   job.awaitWarning("reconnected " + bed.rail(kNear, 0));
   EXPECT(bed.hits(0) > 0);
-  for (int cable = 0; cable < kCables; ++cable) bed.mend(cable);
+  for (int cable = 0; cable < kCables; ++cable) bed.repair(cable);
 }
 
 // The second fault strikes the rail that the first has left. Each node sends and receives, so the link goes
@@ -91,8 +91,8 @@ void loseEachCable(const Testbed& bed, const SlowedJob& job, int downedHost) {
   EXPECT(bed.hits(0) > 0);
   job.awaitDataOn(1);
   bed.setLink(downedHost, 1, false);
-  bed.mend(0);
-  job.awaitLossOf(downedHost, 1);  // the other may move to the mended rail before it notices
+  bed.repair(0);
+  job.awaitLossOf(downedHost, 1);  // the other may move to the repaired rail before it notices
   job.awaitDataOn(0);
 }
 
@@ -129,7 +129,8 @@ TEST_CASE("launchers that do not fit the nodes, or do not exist, are named", "[t
              Mentions("cannot run no-such-launcher"));
 }
 
-// The rest are hidden: tests/fixtures/lab/suite runs them in the guest, one after another, as they share its devices.
+// The rest are hidden: tests/fixtures/lab/suite runs them in the guest, one after another, as they share its
+// devices.
 TEST_CASE("all-reduce is right through a drop and a downed link on Soft-RoCE", "[.rxe]") {
   const bool bonded = GENERATE(false, true);
   runAlone([&] {

@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "tests/system/faults/stream.h"
 #include "tests/fixtures/support/usage.h"
+#include "tests/system/faults/stream.h"
 
 namespace braid::test {
 namespace {
@@ -16,8 +16,8 @@ namespace {
 using SoakClock = std::chrono::steady_clock;
 
 constexpr int kSoakMegabits = 100;
-constexpr size_t kMostGrowthKiB = 2048;
-constexpr size_t kMostMoreDescriptors = 4;
+constexpr size_t kMaxGrowthKiB = 2048;
+constexpr size_t kMaxMoreDescriptors = 4;
 
 class Mischief {
  public:
@@ -33,7 +33,7 @@ class Mischief {
     for (const auto& repair : repairs) repair();
   }
 
-  void pause(int mostMs) { std::this_thread::sleep_for(std::chrono::milliseconds(below(mostMs))); }
+  void pause(int maxMs) { std::this_thread::sleep_for(std::chrono::milliseconds(below(maxMs))); }
   int count() const { return count_; }
 
  private:
@@ -59,7 +59,7 @@ class Mischief {
       default:  // a storm of resets, which also hits handshakes
         bed_.filter(host, cable, "tcp flags & syn == 0 numgen random mod 20 0", "reject with tcp reset");
     }
-    return [=, this] { bed_.mend(cable); };
+    return [=, this] { bed_.repair(cable); };
   }
 
   const Testbed& bed_;
@@ -120,8 +120,8 @@ void soak(std::chrono::minutes length, uint32_t seed) {
                 stream->bytes(), mischief.count(), recoveries, stream->takeLongestGap().count());
     EXPECT(recoveries > 0);
   }
-  memory.judge("Resident KiB of the four processes", kMostGrowthKiB);
-  descriptors.judge("Their descriptors", kMostMoreDescriptors);
+  memory.judge("Resident KiB of the four processes", kMaxGrowthKiB);
+  descriptors.judge("Their descriptors", kMaxMoreDescriptors);
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ class Stream::End {
 
   void send(const Channel& parent) {
     Sender sender(net_, connectThrough(net_, parent, 0));
-    const Piece memory = sender.allocate(kWindow * kMostBytes);
+    const Piece memory = sender.allocate(kWindow * kMaxBytes);
     const auto post = [&](uint64_t number, void*& request) {
       const Piece piece = slotIn(memory, number).part(0, sizeOf(number)).fill(number);
       return net_->isend(sender.get(), piece.data, piece.size, 0, piece.mhandle, nullptr, &request);
@@ -57,7 +57,7 @@ class Stream::End {
 
   void receive(const Channel& parent) {
     Receiver receiver(net_, acceptThrough(net_, parent, 0));
-    const Piece memory = receiver.allocate(kWindow * kMostBytes);
+    const Piece memory = receiver.allocate(kWindow * kMaxBytes);
     const auto post = [&](uint64_t number, void*& request) {
       Piece piece = slotIn(memory, number);
       void* data = piece.data;
@@ -77,15 +77,15 @@ class Stream::End {
 
  private:
   static Piece slotIn(const Piece& memory, uint64_t number) {
-    return memory.part(number % kWindow * kMostBytes, kMostBytes);
+    return memory.part(number % kWindow * kMaxBytes, kMaxBytes);
   }
 
   // A third each are tiny, eager on TCP, and mostly cut into chunks.
   size_t sizeOf(uint64_t number) const {
     std::minstd_rand random(number * 2654435761U + 1);
     random.discard(2);
-    const size_t most = std::array<size_t, 3>{256, 64 << 10, kMostBytes}[random() % 3];
-    return messageBytes_ != kMixedSizes ? messageBytes_ : random() % (most + 1);
+    const size_t maximum = std::array<size_t, 3>{256, 64 << 10, kMaxBytes}[random() % 3];
+    return messageBytes_ != kMixedSizes ? messageBytes_ : random() % (maximum + 1);
   }
 
   // False if the connection has failed.

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "tests/system/faults/testbed.h"
 #include "tests/fixtures/support/plugin.h"
+#include "tests/system/faults/testbed.h"
 
 namespace braid::test {
 
@@ -12,7 +12,7 @@ namespace braid::test {
 class Stream {
  public:
   static constexpr size_t kMixedSizes = 0;
-  static constexpr size_t kMostBytes = 512 << 10;
+  static constexpr size_t kMaxBytes = 512 << 10;
   using Seconds = std::chrono::duration<double>;
 
   // Returns once data flows. The plugin's settings are those of the caller's environment.

@@ -4,9 +4,9 @@
 #include <sstream>
 #include <thread>
 
+#include "tests/fixtures/support/comm.h"
 #include "tests/system/faults/side_by_side.h"
 #include "tests/system/faults/stream.h"
-#include "tests/fixtures/support/comm.h"
 
 namespace braid::test {
 namespace {
@@ -65,7 +65,7 @@ void takesBackBlackHole(int cable) {
   stream.awaitWarning(kNear, "lost " + path);
   EXPECT(stream.warned(kNear, "packets go unanswered") && bed.hits(cable) > 0);
   stream.awaitFlow();
-  bed.mend(cable);
+  bed.repair(cable);
   stream.awaitWarning(kNear, path + " works again");
   bed.awaitDataOn(cable);
   stream.finish();
@@ -111,7 +111,7 @@ void outlastsOutage() {
   Stream stream(bed);
   cutOff(bed, Cut::kBlackHoles);
   for (const int host : {kNear, kFar}) stream.awaitWarning(host, "is unreachable on every rail");
-  bed.mend(1);
+  bed.repair(1);
   bed.awaitDataOn(1);  // by a bound or an unbound socket, whichever calls first
   stream.finish();
 }
@@ -219,7 +219,7 @@ void connectsThrough(const std::string& verdict) {
     return std::chrono::steady_clock::now() > end;
   });
   EXPECT(pair.bed.hits(0) > 0);
-  pair.bed.mend(0);
+  pair.bed.repair(0);
   awaitIdly([&] { return pair.connects(); });
   sendOne(pair);
 }
@@ -270,7 +270,7 @@ void idleSenderIsMissed() {
   pair.far().hear();
   EXPECT(!logged("WARN"));
   // The sender learns of it as soon as it can.
-  for (int cable = 0; cable < kCables; ++cable) pair.bed.mend(cable);
+  for (int cable = 0; cable < kCables; ++cable) pair.bed.repair(cable);
   EXPECT(pair.sender->errorOf(pair.sender->send(pair.sender->allocate(kLarge))) == Result::kRemoteError);
   EXPECT(logged("NCCL_BRAID_PEER_TIMEOUT"));
 }

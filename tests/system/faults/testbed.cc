@@ -90,7 +90,7 @@ void Testbed::setLink(int host, int cable, bool up) const {
 void Testbed::reset(int cable) const {
   const std::string once = " numgen inc mod 2000000000 0";
   const std::string reject = "reject with tcp reset";
-  // A greeting is shorter.
+  // A hello is shorter.
   if (!inLab()) return filter(kFar, cable, "meta l4proto tcp meta length > 2000" + once, reject);
 
   // iWARP's stream has data both ways, so a reset may be outdated when it arrives. One stream is therefore
@@ -129,7 +129,7 @@ uint64_t Testbed::hits(int cable) const {
   return sum;
 }
 
-void Testbed::mend(int cable) const {
+void Testbed::repair(int cable) const {
   const std::string command = "nft 'add table " + tableOf(cable) + "; delete table " + tableOf(cable) + "'; ";
   shell(on(kNear, command) + (inLab() ? "" : on(kFar, command)));
 }

@@ -41,7 +41,7 @@ class Testbed {
   // How many packets the cable's rules have hit.
   uint64_t hits(int cable) const;
   // Removes them.
-  void mend(int cable) const;
+  void repair(int cable) const;
 
   uint64_t bytesSent(int host, int cable) const;
   // Waits until the near host has sent far more on it than probes would.

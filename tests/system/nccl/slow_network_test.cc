@@ -7,8 +7,8 @@
 #include <random>
 
 #include "plugin/base/net/tcp.h"
-#include "tests/system/nccl/try_command.h"
 #include "tests/fixtures/support/child.h"
+#include "tests/system/nccl/try_command.h"
 
 using namespace braid::test;
 using namespace braid::tools::rig;

@@ -18,7 +18,7 @@ namespace {
 
 using namespace braid::nccl;
 
-constexpr int kMostReceives = 8;
+constexpr int kMaxReceives = 8;
 
 const NetV8& loadInner() {
   const char* host = std::getenv("NCCL_HOSTID");
@@ -78,8 +78,8 @@ Result isend(void* comm, void* data, int bytes, int tag, void* mhandle, void** r
 }
 
 Result irecv(void* comm, int count, void** data, int* sizes, int* tags, void** mhandles, void** request) {
-  if (count > kMostReceives) return Result::kInternalError;
-  void* views[kMostReceives];
+  if (count > kMaxReceives) return Result::kInternalError;
+  void* views[kMaxReceives];
   for (int i = 0; i < count; ++i) views[i] = reachable(data[i]);
   return inner.irecv(comm, count, views, sizes, tags, mhandles, request);
 }

@@ -1,8 +1,8 @@
 // The NICs, the instance and the limits.
 #include <nlohmann/json.hpp>
 
-#include "tests/tools/doctor/visit.h"
 #include "tests/fixtures/support/catch.h"
+#include "tests/tools/doctor/visit.h"
 
 namespace braid::test {
 namespace {

@@ -1,7 +1,7 @@
 // Every rail between two hosts.
-#include "tests/tools/doctor/visit.h"
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/namespaces.h"
+#include "tests/tools/doctor/visit.h"
 
 namespace braid::test {
 namespace {
@@ -30,20 +30,20 @@ Diagnosis listenAt(const std::string& address, const Patient& patient, const Env
 }
 
 Diagnosis connectTo(const std::string& address, const Patient& patient, const Environment& more = {},
-                    const std::string& leastGbps = "0.001") {
-  return patient.examine(more, {"--connect", address + ":7000", "--seconds", "0.3", "--min-gbps", leastGbps});
+                    const std::string& minGbps = "0.001") {
+  return patient.examine(more, {"--connect", address + ":7000", "--seconds", "0.3", "--min-gbps", minGbps});
 }
 
 // Both ends on this host's loopback.
 std::pair<Diagnosis, Diagnosis> meetLocally(Patient& patient, const Environment& leader,
                                             const Environment& listener,
-                                            const std::string& leastGbps = "0.001") {
+                                            const std::string& minGbps = "0.001") {
   becomeHost();
   patient.ownNetwork = false;
   Environment theirs = listener;
   theirs.insert(patient.environment.begin(), patient.environment.end());
   RunningCommand other(patient.command({"--json", "--listen", "127.0.0.1:7000"}), theirs);
-  Diagnosis ours = connectTo("127.0.0.1", patient, leader, leastGbps);
+  Diagnosis ours = connectTo("127.0.0.1", patient, leader, minGbps);
   return {std::move(ours), Diagnosis(other.finish())};
 }
 

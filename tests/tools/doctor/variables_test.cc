@@ -1,7 +1,7 @@
 // Variables, nccl.conf, and what NCCL would load.
 #include "plugin/base/config/settings.h"
-#include "tests/tools/doctor/visit.h"
 #include "tests/fixtures/support/isolated.h"
+#include "tests/tools/doctor/visit.h"
 #include "tools/common/locate.h"
 #include "tools/common/nccl_library.h"
 

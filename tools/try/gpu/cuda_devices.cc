@@ -39,7 +39,7 @@ struct DeviceProperties {
 static_assert(offsetof(DeviceProperties, totalMemory) == 288 && offsetof(DeviceProperties, major) == 360);
 
 Machine thisMachine;
-std::array<Device*, kMostGpus> devices;
+std::array<Device*, kMaxGpus> devices;
 thread_local int selectedGpu = 0;
 const CudaCalls* allCalls = nullptr;
 
@@ -148,7 +148,7 @@ void replaceDriverLookUp(const NcclLibrary& library) {
 int currentGpu() { return selectedGpu; }
 
 Device& currentDevice() {
-  static std::array<std::once_flag, kMostGpus> started;
+  static std::array<std::once_flag, kMaxGpus> started;
   std::call_once(started[selectedGpu], [] { devices[selectedGpu] = new Device; });
   return *devices[selectedGpu];
 }

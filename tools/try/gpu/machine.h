@@ -3,7 +3,7 @@
 
 namespace braid::tools::rig {
 
-inline constexpr int kMostGpus = 8;
+inline constexpr int kMaxGpus = 8;
 inline constexpr int kPciDomain = 0xf0;  // One that real hosts lack, so NCCL finds nothing in sysfs.
 
 struct Machine {

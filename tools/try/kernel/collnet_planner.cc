@@ -6,7 +6,7 @@
 namespace braid::tools::rig {
 namespace {
 
-constexpr size_t kMostDirectPeers = 7;
+constexpr size_t kMaxDirectPeers = 7;
 
 }  // namespace
 
@@ -112,7 +112,7 @@ void Planner::planDirectAllReduce(const Deal& deal, std::vector<Lane>& lanes) co
   for (int head = 0; head < heads; ++head) {
     const bool isMine = head == direct.headRank.intOf(channel_);
     const std::span<const int> above(isMine ? direct.out.in<int>(channel_) : otherHead++, 1);
-    const std::span<const int> below(direct.down.in<int>(channel_), isMine ? kMostDirectPeers : 0);
+    const std::span<const int> below(direct.down.in<int>(channel_), isMine ? kMaxDirectPeers : 0);
     const std::vector<size_t> starts = deal.chunks(heads, head);
     lanes.push_back(deal.pipe(starts, upwards(kReceive, below), upwards(kSend, above), true));
     lanes.push_back(deal.pipe(starts, downwards(kReceive, above), downwards(kSend, below), false));

@@ -37,7 +37,7 @@ Lane::Lane(Protocol protocol, Links from, Links to, Combine combine)
 void Lane::sliceChunks(size_t elementBytes, size_t slotBytes) {
   stepsPerMove_ = kStepsPerSlice;
   sliceUnit_ = 16 * elementBytes;
-  leastSlice_ = slotBytes / 16;
+  minSlice_ = slotBytes / 16;
 }
 
 void Lane::add(const Move& chunk) {
@@ -46,7 +46,7 @@ void Lane::add(const Move& chunk) {
   move.sends &= !to_.empty();
   if (stepsPerMove_ == kStepsPerSlice) {
     const size_t half = roundUp(divideUp(chunk.bytes, 2), sliceUnit_);
-    move.bytes = std::min(chunk.bytes, std::max(half, leastSlice_));
+    move.bytes = std::min(chunk.bytes, std::max(half, minSlice_));
     moves_.push_back(move);
     if (move.input) move.input += move.bytes;
     if (move.output) move.output += move.bytes;

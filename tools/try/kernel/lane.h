@@ -56,7 +56,7 @@ class Lane {
   std::unique_ptr<char[]> memory_;
   uint64_t stepsPerMove_ = 1;
   size_t sliceUnit_ = 0;
-  size_t leastSlice_ = 0;
+  size_t minSlice_ = 0;
   std::vector<Move> moves_;
   size_t next_ = 0;
   bool begun_ = false;

@@ -15,10 +15,10 @@ unsigned parentOf(unsigned distance) { return distance & (distance - 1); }
 
 // The messages of each link. NCCL's proxy counts them, so blocks are grouped as NCCL groups them.
 std::vector<std::vector<Message>> messagesOf(bool gathers, const Share& share, unsigned ranks) {
-  const unsigned mostTrees = std::bit_ceil(ranks / 2);
+  const unsigned maxTrees = std::bit_ceil(ranks / 2);
   const size_t fitInSlot = std::bit_floor(std::max<size_t>(share.chunkBytes / (share.end - share.begin), 1));
-  const unsigned perMessage = std::min<size_t>(fitInSlot, mostTrees);
-  const unsigned trees = std::min<unsigned>(perMessage * Link::kSlots, mostTrees);
+  const unsigned perMessage = std::min<size_t>(fitInSlot, maxTrees);
+  const unsigned trees = std::min<unsigned>(perMessage * Link::kSlots, maxTrees);
   const unsigned span = std::bit_ceil(ranks);
   const unsigned treeSize = span / trees;
 

@@ -9,7 +9,7 @@
 namespace braid::tools::rig {
 namespace {
 
-constexpr size_t kMostChildren = 3;
+constexpr size_t kMaxChildren = 3;
 constexpr size_t kDirectChunkBytes = size_t{1} << 30;
 constexpr size_t kSendRecvPartUnit = 4096;
 
@@ -106,7 +106,7 @@ Lane Planner::planPat(Pattern pattern, const Share& share) const {
 void Planner::planTree(const Share& share, std::vector<Lane>& lanes) const {
   using enum Direction;
   const std::span<const int> parent(layout_.channel.treeUp.in<int>(channel_), 1);
-  const std::span<const int> children(layout_.channel.treeDown.in<int>(channel_), kMostChildren);
+  const std::span<const int> children(layout_.channel.treeDown.in<int>(channel_), kMaxChildren);
   const auto addLane = [&](std::span<const int> from, std::span<const int> to, bool adds, bool keeps) {
     lanes.push_back(
         share.pipe(links(kReceive, from, share.protocol), links(kSend, to, share.protocol), adds, keeps));

@@ -6,8 +6,8 @@
 
 namespace braid::tools::rig {
 
-inline size_t bytesLeft(size_t offset, size_t end, size_t most) {
-  return offset < end ? std::min(most, end - offset) : 0;
+inline size_t bytesLeft(size_t offset, size_t end, size_t maximum) {
+  return offset < end ? std::min(maximum, end - offset) : 0;
 }
 
 // The part of a collective's buffers that falls to one channel. Offsets and sizes are in bytes.

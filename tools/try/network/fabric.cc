@@ -43,7 +43,7 @@ int Fabric::addStream(int fromNode, uint16_t fromPort, int toNode, uint16_t toPo
   int end = 0;
   while (ends_[end].state != State::kClosed || ends_[end + 1].state != State::kClosed) {
     end += 2;
-    if (end == LinkModel::kMostFlows) fatal("the slow network has no room for another connection");
+    if (end == LinkModel::kMaxFlows) fatal("the slow network has no room for another connection");
   }
   endsEverUsed_ = std::max(endsEverUsed_, end + 2);
   const auto open = [&](int which, State state, uint16_t port, int node, int peer) {

@@ -55,11 +55,11 @@ class Fabric {
   };
 
   pthread_mutex_t mutex_;
-  std::array<Bell, LinkModel::kMostNodes> hostBells_;
-  std::array<Bell, LinkModel::kMostNodes> gpuBells_;
+  std::array<Bell, LinkModel::kMaxNodes> hostBells_;
+  std::array<Bell, LinkModel::kMaxNodes> gpuBells_;
   std::array<std::atomic<uint8_t>, 1 << 16> listeners_;  // By port: the node plus one.
   int endsEverUsed_;
-  std::array<End, LinkModel::kMostFlows> ends_;
+  std::array<End, LinkModel::kMaxFlows> ends_;
   LinkModel model_;
 };
 

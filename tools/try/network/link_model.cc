@@ -41,7 +41,7 @@ void LinkModel::write(int flow, uint64_t bytes, Nanoseconds now) {
   Flow& written = flows_[flow];
   if (written.count == 0) busy_[busyCount_++] = flow;
   const Nanoseconds due = now + shape_.delayMicroseconds * Nanoseconds{1000} + drawJitter();
-  while (bytes > 0 && written.count < kMostSegments) {
+  while (bytes > 0 && written.count < kMaxSegments) {
     const uint64_t piece = std::min<uint64_t>(bytes, kSegmentBytes);
     written.at(written.count++) = {due, piece};
     bytes -= piece;
@@ -60,7 +60,7 @@ void LinkModel::advance(Nanoseconds now) {
 
 uint64_t LinkModel::takeNews(Nanoseconds horizon) {
   uint64_t nodes = received_;
-  for (int node = 0; node < kMostNodes; ++node) {
+  for (int node = 0; node < kMaxNodes; ++node) {
     if (nextArrival_[node] < std::min(announcedArrival_[node], horizon)) nodes |= uint64_t{1} << node;
   }
   received_ = 0;
@@ -100,7 +100,7 @@ void LinkModel::shareLinks() {
     double used = 0;
     int waiting = 0;
   };
-  std::array<Port, kMostNodes> out, in;
+  std::array<Port, kMaxNodes> out, in;
   const std::span busy(busy_.data(), busyCount_);
   int waiting = 0;
   for (const int index : busy) {
@@ -114,15 +114,15 @@ void LinkModel::shareLinks() {
   const auto offer = [&](const Port& port) { return (linkRate() - port.used) / port.waiting; };
   const auto bestFor = [&](const Flow& flow) { return std::min(offer(out[flow.from]), offer(in[flow.to])); };
   while (waiting > 0) {
-    double least = linkRate();
+    double minimum = linkRate();
     for (const int index : busy) {
-      if (flows_[index].rate == kUnshared) least = std::min(least, bestFor(flows_[index]));
+      if (flows_[index].rate == kUnshared) minimum = std::min(minimum, bestFor(flows_[index]));
     }
     for (const int index : busy) {
       Flow& flow = flows_[index];
-      if (flow.rate != kUnshared || bestFor(flow) > least * (1 + 1e-9)) continue;
-      flow.rate = least;
-      for (Port* port : {&out[flow.from], &in[flow.to]}) *port = {port->used + least, port->waiting - 1};
+      if (flow.rate != kUnshared || bestFor(flow) > minimum * (1 + 1e-9)) continue;
+      flow.rate = minimum;
+      for (Port* port : {&out[flow.from], &in[flow.to]}) *port = {port->used + minimum, port->waiting - 1};
       --waiting;
     }
   }

@@ -22,8 +22,8 @@ struct LinkShape {
 // constructor, so that only the pages in use are ever touched.
 class LinkModel {
  public:
-  static constexpr int kMostNodes = 64;
-  static constexpr int kMostFlows = 1 << 16;
+  static constexpr int kMaxNodes = 64;
+  static constexpr int kMaxFlows = 1 << 16;
   static constexpr Nanoseconds kNever = INT64_MAX;
   // Bytes arrive in pieces of this size, or at the end of a write, as from a NIC that merges packets.
   static constexpr uint32_t kSegmentBytes = 64 << 10;
@@ -45,7 +45,7 @@ class LinkModel {
   uint64_t takeNews(Nanoseconds horizon);
 
  private:
-  static constexpr uint32_t kMostSegments = 512;
+  static constexpr uint32_t kMaxSegments = 512;
 
   struct Segment {
     Nanoseconds due;  // When its delay is over.
@@ -58,9 +58,9 @@ class LinkModel {
     double rate;    // Bytes a nanosecond; 0 while the first segment waits out its delay.
     Nanoseconds nextEvent;
     uint32_t first, count;
-    std::array<Segment, kMostSegments> segments;
+    std::array<Segment, kMaxSegments> segments;
 
-    Segment& at(uint32_t index) { return segments[(first + index) % kMostSegments]; }
+    Segment& at(uint32_t index) { return segments[(first + index) % kMaxSegments]; }
   };
 
   double linkRate() const;
@@ -74,11 +74,11 @@ class LinkModel {
   Nanoseconds clock_;
   Nanoseconds nextEvent_;
   uint64_t received_;
-  std::array<Nanoseconds, kMostNodes> nextArrival_;
-  std::array<Nanoseconds, kMostNodes> announcedArrival_;
+  std::array<Nanoseconds, kMaxNodes> nextArrival_;
+  std::array<Nanoseconds, kMaxNodes> announcedArrival_;
   int busyCount_;
-  std::array<int, kMostFlows> busy_;
-  std::array<Flow, kMostFlows> flows_;
+  std::array<int, kMaxFlows> busy_;
+  std::array<Flow, kMaxFlows> flows_;
 };
 
 }  // namespace braid::tools::rig

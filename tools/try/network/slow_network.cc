@@ -47,7 +47,7 @@ void joinSlowNetwork() {
   const int memory = open(path, O_RDWR | O_CLOEXEC);
   Fabric* fabric = mapFabric(memory);
   close(memory);
-  if (!fabric || node >= LinkModel::kMostNodes) {
+  if (!fabric || node >= LinkModel::kMaxNodes) {
     throw std::runtime_error(fmt::format("{} names no slow network; only braid try sets it", kNodeVariable));
   }
   prctl(PR_SET_TIMERSLACK, 1);  // Or every nap would end 50 microseconds late.

@@ -18,7 +18,7 @@ class SlowNetwork {
   SlowNetwork(const SlowNetwork&) = delete;
   SlowNetwork& operator=(const SlowNetwork&) = delete;
 
-  // The value of kNodeVariable for a node below LinkModel::kMostNodes. Its processes share its link.
+  // The value of kNodeVariable for a node below LinkModel::kMaxNodes. Its processes share its link.
   std::string ticketFor(int node) const;
 
  private:

@@ -23,9 +23,9 @@
 namespace braid::tools::rig {
 namespace {
 
-constexpr int kMostDescriptors = 1 << 20;
+constexpr int kMaxDescriptors = 1 << 20;
 
-std::array<std::atomic<int>, kMostDescriptors> endsByDescriptor;  // The end plus one.
+std::array<std::atomic<int>, kMaxDescriptors> endsByDescriptor;  // The end plus one.
 
 // The kernel calls a socket readable before the model does, so a thread that waits for it would spin.
 thread_local bool wasHeldBack = false;
@@ -34,10 +34,10 @@ thread_local uint32_t heardWhenHeldBack = 0;
 Fabric& fabric() { return Node::self()->fabric(); }
 
 // Negative for a descriptor that is no stream of the slow network.
-int endOf(int fd) { return fd >= 0 && fd < kMostDescriptors ? endsByDescriptor[fd] - 1 : -1; }
+int endOf(int fd) { return fd >= 0 && fd < kMaxDescriptors ? endsByDescriptor[fd] - 1 : -1; }
 
 void attach(int fd, int end) {
-  if (fd >= kMostDescriptors) fatal("the slow network has no room for another descriptor");
+  if (fd >= kMaxDescriptors) fatal("the slow network has no room for another descriptor");
   endsByDescriptor[fd] = end + 1;
   // BBR would learn the reader's pace and add pauses of its own.
   setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);

@@ -86,7 +86,7 @@ void Values::writePlainFloats(int source, size_t first, size_t count, char* elem
 // Unless random, whole numbers so small that their reduction is exact in any order.
 double Values::inputOf(int rank, size_t index) const {
   const uint64_t position = uint64_t{salt_} << 32 ^ index;
-  const uint64_t bits = scramble(position * kMostRanks + rank);
+  const uint64_t bits = scramble(position * kMaxRanks + rank);
   if (operation_.random) return randomInput(bits);
 
   const uint64_t exact = uint64_t{1} << std::min(type_.digits, traitsOf(Type::kDouble).digits);
