@@ -8,10 +8,12 @@
 #include <string>
 #include <string_view>
 
-#include "tools/bench/descriptor.h"
 #include "tools/bench/trial.h"
+#include "tools/common/descriptor.h"
 
 namespace braid::bench {
+
+using tools::Descriptor;
 
 inline constexpr size_t kMaxFrameBytes = 256 << 10;
 

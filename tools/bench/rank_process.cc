@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -50,28 +49,15 @@ RankProcess::RankProcess(const Trial& trial, const HostSettings& settings, int r
   channel_ = Channel(Descriptor(ends[0]), fmt::format("rank {}", rank));
   Descriptor childEnd(ends[1]);
 
-  const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ < 0) failToStart();
-  if (pid_ > 0) return;
-
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
   fcntl(output_.get(), F_SETFL, O_APPEND);
-  dup2(output_.get(), STDOUT_FILENO);
-  dup2(output_.get(), STDERR_FILENO);
-  std::setvbuf(stdout, nullptr, _IONBF, 0);
-  playRank(trial, settings, rank, Channel(std::move(childEnd), "braid bench"));
-}
-
-int RankProcess::end() {
-  int status = 0;
-  if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, &status, 0);
-  pid_ = 0;
-  return status;
+  process_.emplace(output_.get(), [&]() -> int {
+    std::setvbuf(stdout, nullptr, _IONBF, 0);
+    playRank(trial, settings, rank, Channel(std::move(childEnd), "braid bench"));
+  });
 }
 
 std::string RankProcess::postMortem() {
-  const int status = end();
+  const int status = process_ ? process_->kill() : 0;
   std::string text;
   if (WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL) {
     text = fmt::format("\n  {} crashed: {}", channel_.peer(), strsignal(WTERMSIG(status)));

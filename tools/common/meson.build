@@ -9,6 +9,7 @@ tools_common = declare_dependency(
     'overwrite.cc',
     'plugin_log.cc',
     'statistics.cc',
+    'subprocess.cc',
     'terminal.cc',
     'whole_file.cc',
     cpp_args: '-DBRAID_LIBDIR="@0@"'.format(get_option('prefix') / get_option('libdir')),

@@ -1,23 +1,21 @@
 #include "tools/doctor/apart.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <system_error>
 
 #include "tools/bench/channel.h"
-#include "tools/common/child_process.h"
+#include "tools/common/subprocess.h"
 #include "tools/doctor/report.h"
 
 namespace braid::doctor {
 namespace {
 
-[[noreturn]] void takeStep(Checkup& checkup, const std::string& doing,
-                           const std::function<void(Checkup&)>& step, int answer) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  dup2(STDERR_FILENO, STDOUT_FILENO);  // what libraries print is no part of the report
+int takeStep(Checkup& checkup, const std::string& doing, const std::function<void(Checkup&)>& step,
+             int answer) {
   try {
     step(checkup);
   } catch (const std::exception& error) {
@@ -25,8 +23,9 @@ namespace {
                   "remove the cause, and run this again");
   }
   FILE* pipe = fdopen(answer, "w");
-  _exit(pipe != nullptr && std::fputs(formatJson(checkup).c_str(), pipe) >= 0 && std::fclose(pipe) == 0 ? 0
-                                                                                                        : 1);
+  const bool told =
+      pipe != nullptr && std::fputs(formatJson(checkup).c_str(), pipe) >= 0 && std::fclose(pipe) == 0;
+  return told ? 0 : 1;
 }
 
 // False if the end did not come in time.
@@ -45,21 +44,22 @@ bool readToEnd(int pipe, bench::Clock::time_point deadline, std::string& text) {
 void examineApart(Checkup& checkup, const std::string& doing, double timeoutSeconds,
                   const std::function<void(Checkup&)>& step) {
   int ends[2];
-  const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
-  if (child == 0) takeStep(checkup, doing, step, ends[1]);
+  if (pipe2(ends, O_CLOEXEC) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  const tools::Descriptor answer(ends[0]);
+  // What libraries print is no part of the report.
+  tools::Subprocess child(STDERR_FILENO, [&] { return takeStep(checkup, doing, step, ends[1]); });
   close(ends[1]);
-  const bench::Descriptor answer(ends[0]);
 
   std::string text;
   if (!readToEnd(answer.get(), bench::after(timeoutSeconds), text)) {
-    kill(child, SIGKILL);  // and no wait, as it may be stuck in a driver
+    kill(child.pid(), SIGKILL);
+    child.release();  // no wait, as it may be stuck in a driver
     return checkup.error(
         "probe-hung", fmt::format("no answer in {} s while {}", timeoutSeconds, doing),
         "see `dmesg` for a stuck driver or file system; if the host is only slow, raise --timeout");
   }
-  int status = 0;
-  waitpid(child, &status, 0);
+  const int status = child.wait();
   if (status == 0 && !text.empty()) {
     checkup = parseJson(text);
   } else {

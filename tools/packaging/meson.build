@@ -12,7 +12,7 @@ install_data('../manual/completion.bash', rename: 'braid', install_dir: share_fo
 install_data('../manual/completion.zsh', rename: '_braid', install_dir: share_folder / 'zsh/site-functions')
 
 manual_folder = share_folder / 'doc/braid'
-install_data('../../CHANGELOG.md', '../../LICENSE', '../../README.md', install_dir: manual_folder)
+install_data('../../CHANGELOG.md', '../../CONTRIBUTING.md', '../../LICENSE', '../../README.md', install_dir: manual_folder)
 install_subdir('../../docs', install_dir: manual_folder / 'docs', strip_directory: true)
 # At the paths that the manual gives.
 install_data('../gpu_check.py', install_dir: manual_folder / 'tools')

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestLabel = 256;
 
-// Everything of interest is ASCII, so dropping NULs and byte-order marks reads UTF-16 and UTF-32 as well.
+// Everything of interest is ASCII. NULs are holes in a log, and a byte order mark is where two were joined.
 void clean(std::string_view raw, std::string& line) {
   enum { kText, kEscape, kControlSequence, kTitle } state = kText;
   line.clear();
@@ -106,7 +106,9 @@ std::string_view takeWord(std::string_view& text) {
   return word;
 }
 
-void forEachLine(std::string_view text, const std::function<void(size_t, std::string_view)>& take) {
+void forEachLine(std::string_view bytes, const std::function<void(size_t, std::string_view)>& take) {
+  const std::string decoded = decodeText(bytes);
+  std::string_view text = decoded;
   std::string cleaned, joined;
   const bool hasLineFeeds = text.find('\n') != kNowhere;
   for (size_t number = 1; !text.empty();) {

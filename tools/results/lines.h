@@ -9,7 +9,7 @@ namespace braid::results {
 
 // Gives each line as trimmed, printable ASCII, without colours, timestamps or the labels of mpirun, srun and
 // their like. Where another rank's output starts within a line, it is given as a line of the same number.
-void forEachLine(std::string_view text,
+void forEachLine(std::string_view bytes,
                  const std::function<void(size_t number, std::string_view line)>& take);
 
 inline std::optional<std::string_view> after(std::string_view text, std::string_view marker) {

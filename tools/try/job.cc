@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 
-#include "tools/common/child_process.h"
+#include "tools/common/subprocess.h"
 #include "tools/common/terminal.h"
 #include "tools/try/environment.h"
 #include "tools/try/rank_log.h"

@@ -1,12 +1,13 @@
 // A child process that serves some ranks. It never outlives this object, or the command.
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "tools/common/descriptor.h"
+#include "tools/common/subprocess.h"
 
 namespace braid::tools::rig {
 
@@ -16,22 +17,18 @@ class RankProcess {
   // or a command that ends by executing its further arguments.
   RankProcess(int ranks, const std::string& launcher, const std::vector<std::string>& environment,
               const std::filesystem::path& log);
-  ~RankProcess();
-  RankProcess(const RankProcess&) = delete;
-  RankProcess& operator=(const RankProcess&) = delete;
 
-  pid_t pid() const { return pid_; }
-  int socket(int localRank) const { return sockets_.at(localRank); }
+  pid_t pid() const { return process_.pid(); }
+  int socket(int localRank) const { return sockets_.at(localRank).get(); }
 
   // Tells the ranks that no more orders will come.
   void dismiss() const;
   // The wait status, once the process has ended. Never blocks.
-  std::optional<int> status();
+  std::optional<int> status() { return process_.poll(); }
 
  private:
-  pid_t pid_ = -1;
-  std::vector<int> sockets_;
-  std::optional<int> status_;
+  std::vector<Descriptor> sockets_;
+  Subprocess process_;
 };
 
 }  // namespace braid::tools::rig

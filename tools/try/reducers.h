@@ -1,8 +1,7 @@
 // The reduction servers of one job: processes of `braid reducer` that never outlive it or the command.
 #pragma once
 
-#include <sys/types.h>
-
+#include "tools/common/subprocess.h"
 #include "tools/try/workspace.h"
 
 namespace braid::tools::rig {
@@ -10,9 +9,6 @@ namespace braid::tools::rig {
 class Reducers {
  public:
   explicit Reducers(const Workspace& workspace) : workspace_(workspace) {}
-  ~Reducers();
-  Reducers(const Reducers&) = delete;
-  Reducers& operator=(const Reducers&) = delete;
 
   // Returns once it listens, on loopback.
   void add(const std::vector<std::string>& environment);
@@ -23,7 +19,7 @@ class Reducers {
   std::string secretFile() const { return workspace_.libraryFolder() / "secret"; }
 
   const Workspace& workspace_;
-  std::vector<pid_t> pids_;
+  std::vector<Subprocess> processes_;
   std::string addresses_;
 };
 

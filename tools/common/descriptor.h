@@ -1,11 +1,11 @@
-// An owned file descriptor.
+// An owned file descriptor. Unlike the plugin's Fd, a forked child keeps it.
 #pragma once
 
 #include <unistd.h>
 
 #include <utility>
 
-namespace braid::bench {
+namespace braid::tools {
 
 class Descriptor {
  public:
@@ -26,4 +26,4 @@ class Descriptor {
   int fd_;
 };
 
-}  // namespace braid::bench
+}  // namespace braid::tools
