@@ -25,18 +25,7 @@ constexpr Replacement kReplacements[] = {
     {"\u3000", " "}, {"\u2212", "-"}, {"\u2013", "-"}, {"\uff0c", ","},  // the comma of Chinese keyboards
 };
 
-// Only comments need more than ASCII, so the rest of UTF-16 may be lost.
-std::string asciiOfUtf16(std::string_view text) {
-  const size_t low = text[0] == '\xff' ? 0 : 1;
-  std::string ascii;
-  for (size_t at = 2; at + 1 < text.size(); at += 2) {
-    ascii += text[at + 1 - low] == '\0' && (text[at + low] & 0x80) == 0 ? text[at + low] : '?';
-  }
-  return ascii;
-}
-
 std::string plainText(std::string_view text) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return plainText(asciiOfUtf16(text));
   std::string plain;
   while (!text.empty()) {
     Replacement next{text.substr(0, 1), text.substr(0, 1)};
@@ -80,7 +69,7 @@ Result<std::string> readUserFile(const std::string& path) {
 
 Result<std::vector<std::string>> linesOf(std::string_view text, const std::string& file) {
   if (text.size() > kMaxFileBytes) return tooLarge(file);
-  const std::string plain = plainText(text);
+  const std::string plain = plainText(decodeText(text));
   if (plain.find('\0') != std::string::npos) {
     return Status(Blame::kUsage, file + " is not plain text; save it as UTF-8 text or CSV");
   }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -94,6 +95,22 @@ std::optional<std::string> nearestWord(std::string_view typed, const std::vector
     }
   }
   return nearest;
+}
+
+std::string decodeText(std::string_view bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return std::string(bytes.substr(3));
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return std::string(bytes);
+  iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1)) return std::string(bytes);
+  std::string text(bytes.size() * 3 / 2, '\0');
+  char* in = const_cast<char*>(bytes.data());
+  char* out = text.data();
+  size_t inLeft = bytes.size();
+  size_t outLeft = text.size();
+  iconv(converter, &in, &inLeft, &out, &outLeft);
+  iconv_close(converter);
+  text.resize(text.size() - outLeft);
+  return text;
 }
 
 std::string printable(std::span<const char> text) {

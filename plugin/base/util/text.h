@@ -17,6 +17,9 @@ std::string lowerCase(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
+// A file's bytes as UTF-8 without a byte order mark. Windows PowerShell writes UTF-16, which has one.
+std::string decodeText(std::string_view bytes);
+
 // Base 0 reads 0x10 and 010 as NCCL does.
 std::optional<int64_t> parseInteger(std::string_view text, int base = 10);
 

@@ -22,14 +22,6 @@ Digest proofOf(const std::string& secret, const AuthTranscript& transcript, cons
   return hmac(std::as_bytes(std::span(secret)), {start, proof.data()});
 }
 
-// Windows PowerShell writes UTF-16, and some editors start UTF-8 with a byte order mark.
-std::string withoutEncoding(std::string text) {
-  if (text.starts_with("\xef\xbb\xbf")) return text.substr(3);
-  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return text;
-  std::erase(text, '\0');
-  return text.substr(2);
-}
-
 }  // namespace
 
 Result<Nonce> randomNonce() { return randomValue<Nonce>(); }
@@ -44,7 +36,7 @@ Result<Secret> Secret::read(const std::string& path) {
   const ssize_t size = ::read(file->get(), text.data(), text.size());
   if (size < 0) return unreadable(errno);
   text.resize(size);
-  const std::string secret(trim(withoutEncoding(text)));
+  const std::string secret(trim(decodeText(text)));
   if (secret.size() >= kMinSecretBytes && text.size() <= kMaxSecretBytes) return Secret(secret);
   return Status(Blame::kUsage, format("the file must hold a secret of %zu to %zu bytes; %s", kMinSecretBytes,
                                       kMaxSecretBytes, kHowToMakeSecret));

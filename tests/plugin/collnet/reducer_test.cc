@@ -92,7 +92,7 @@ ISOLATED_TEST("SHA-256 and HMAC give the values of FIPS 180-4 and RFC 4231", "[r
 ISOLATED_TEST("a secret reads the same however it was saved, and a poor one is refused", "[reducer]") {
   const std::string secret = kSecret;
   std::string utf16 = "\xff\xfe";
-  for (const char message : secret + "\r\n") utf16 += {message, '\0'};
+  for (const char letter : secret + "\r\n") utf16 += {letter, '\0'};
   const collnet::Digest proof = secretIn(secret).proveApplication({});
   for (const std::string& saved : {secret + "\n", " " + secret + "\r\n\r\n", "\xef\xbb\xbf" + secret, utf16})
     EXPECT(secretIn(saved).proveApplication({}) == proof);
