@@ -38,10 +38,8 @@ def standard_cases() -> None:
     columns = {
         name: bench("--rounds", str(ROUNDS), prefix=in_own_network(set_up) + user)
         for name, set_up, user in [
-            ("As root", "", []),
-            ("Unprivileged", "", AS_NOBODY),
-            ("Unprivileged, Reno", "export NCCL_BRAID_TCP_CONGESTION=reno", AS_NOBODY),
-            ("CUBIC for both", CUBIC_FOR_ALL, []),
+            ("BBR for both", "", AS_NOBODY),
+            ("CUBIC for both", CUBIC_FOR_ALL, AS_NOBODY),
         ]
     }
     rows = []

@@ -13,5 +13,4 @@ set rmargin 10
 set grid ytics
 set key autotitle columnheader top left reverse Left
 set arrow from graph 0, first 1 to graph 1, first 1 nohead front
-plot $figures using 2:xtic(1) linecolor '#0b5394', '' using 3 linecolor '#6fa8dc', \
-  '' using 4 linecolor '#45818e', '' using 5 linecolor '#e69138'
+plot $figures using 2:xtic(1) linecolor '#0b5394', '' using 3 linecolor '#e69138'

@@ -47,7 +47,7 @@ Status parseTransport(const std::string& value, Settings& into) {
 }
 
 Status parseCongestion(const std::string& value, Settings& into) {
-  return parseChoice(value, {"auto", "host", "reno"}, into.congestion);
+  return parseChoice(value, {"auto", "host", "cubic", "reno"}, into.congestion);
 }
 
 Status parseTuner(const std::string& value, Settings& into) {

@@ -32,23 +32,12 @@ tcp_info infoOf(const Fd& socket) {
   return info;
 }
 
-bool askForCongestionControl(const Fd& socket, std::string_view name) {
-  return setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) == 0;
-}
-
-// BBR paces every packet and probes by slowing down, which costs CPU and bandwidth inside a data centre.
-void replaceBbr(const Fd& socket) {
-  std::array<char, 16> current{};
-  socklen_t length = current.size();
-  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, current.data(), &length) != 0) return;
-  if (!printable(current).starts_with("bbr")) return;
-  const bool granted = askForCongestionControl(socket, "cubic");
-
-  static std::atomic_flag told;
-  if (told.test_and_set()) return;
-  log::detail(granted ? "using CUBIC in place of the host's BBR"
-                      : "keeping the host's BBR: CUBIC is not in net.ipv4.tcp_allowed_congestion_control. "
-                        "Add it there, or try NCCL_BRAID_TCP_CONGESTION=reno");
+void setCongestionControl(const Fd& socket, const std::string& name) {
+  if (setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) == 0) return;
+  if (static std::atomic_flag told; !told.test_and_set()) {
+    log::warn("keeping the host's congestion control, since the kernel refuses " + name +
+              ". Add it to net.ipv4.tcp_allowed_congestion_control, or unset NCCL_BRAID_TCP_CONGESTION");
+  }
 }
 
 Result<Fd> open(int family, const Source& source, const Options& options) {
@@ -59,8 +48,7 @@ Result<Fd> open(int family, const Source& source, const Options& options) {
   keepAlive(*socket);
   if (options.sendBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_SNDBUF, options.sendBufferBytes);
   if (options.receiveBufferBytes > 0) setOption(*socket, SOL_SOCKET, SO_RCVBUF, options.receiveBufferBytes);
-  if (options.replaceBbr) replaceBbr(*socket);
-  if (options.reno) askForCongestionControl(*socket, "reno");
+  if (!options.congestionControl.empty()) setCongestionControl(*socket, options.congestionControl);
   // Before Linux 5.7 this needs CAP_NET_RAW; without it the bound address and the routes decide.
   if (!source.device.empty()) {
     setsockopt(socket->get(), SOL_SOCKET, SO_BINDTODEVICE, source.device.data(), source.device.size());
@@ -99,7 +87,7 @@ Result<size_t> bytesMoved(ssize_t result) {
 
 Options Options::from(const Settings& settings) {
   return {settings.sendBufferBytes.value_or(0), settings.receiveBufferBytes.value_or(0),
-          settings.congestion == "auto", settings.congestion == "reno"};
+          settings.congestion == "auto" || settings.congestion == "host" ? "" : settings.congestion};
 }
 
 Result<Listener> listen(const Source& source, std::optional<PortRange> range, const Options& options) {
@@ -113,9 +101,7 @@ Result<Listener> listen(const Source& source, std::optional<PortRange> range, co
                                       range->low, range->high, source.address.text().c_str()));
 }
 
-Result<Listener> reservePort(const IpAddress& address) {
-  return bindAt({address}, 0, {.replaceBbr = false}, false);
-}
+Result<Listener> reservePort(const IpAddress& address) { return bindAt({address}, 0, {}, false); }
 
 Result<Fd> accept(const Fd& listener, Endpoint& from) {
   sockaddr_storage address{};

@@ -16,8 +16,7 @@ namespace braid::tcp {
 struct Options {
   int sendBufferBytes = 0;  // 0 leaves the size to the kernel
   int receiveBufferBytes = 0;
-  bool replaceBbr = true;
-  bool reno = false;
+  std::string congestionControl;  // empty keeps the host's
 
   static Options from(const Settings& settings);
 };

@@ -61,11 +61,11 @@ bool mayUseCubic() {
   return allowed;
 }
 
-void expectCubicInPlaceOfBbr() {
-  const std::string hosts = hostsCongestionControl();
+void expectCubicIfGranted() {
+  setenv("NCCL_BRAID_TCP_CONGESTION", "cubic", 1);
   EXPECT(congestionControlsInUse() ==
-         std::set<std::string>{hosts.starts_with("bbr") && mayUseCubic() ? "cubic" : hosts});
-  EXPECT(!logged("WARN"));
+         std::set<std::string>{mayUseCubic() ? "cubic" : hostsCongestionControl()});
+  EXPECT(timesLogged("WARN") == (mayUseCubic() ? 0 : 1));
 }
 
 }  // namespace
@@ -218,18 +218,16 @@ ISOLATED_TEST("processes share NCCL_BRAID_PORT_RANGE, and a full range is an err
   EXPECT(logged("every port of NCCL_BRAID_PORT_RANGE=40000-40001 is in use"));
 }
 
-ISOLATED_TEST("CUBIC replaces BBR", "") { expectCubicInPlaceOfBbr(); }
-
-ISOLATED_TEST("no other congestion control is replaced", "[hosts]") {
-  becomeHost();
-  shell("echo reno > /proc/sys/net/ipv4/tcp_congestion_control");
-  EXPECT(congestionControlsInUse() == std::set<std::string>{"reno"});
+ISOLATED_TEST("by default the host's congestion control is kept", "") {
+  EXPECT(congestionControlsInUse() == std::set{hostsCongestionControl()});
 }
+
+ISOLATED_TEST("NCCL_BRAID_TCP_CONGESTION=cubic asks for CUBIC", "") { expectCubicIfGranted(); }
 
 ISOLATED_TEST("being refused CUBIC is no error", "[plain]") {
   tableSymbol(12);  // while its file is still readable
   if (geteuid() == 0) EXPECT(setuid(65534) == 0);
-  expectCubicInPlaceOfBbr();
+  expectCubicIfGranted();
 }
 
 ISOLATED_TEST("NCCL_BRAID_TCP_CONGESTION=reno needs no privilege", "[plain]") {
