@@ -1,6 +1,6 @@
 // Stock NCCL's all-reduce through real faults: of TCP in network namespaces, and of RDMA in the lab.
 #include "tests/system/faults/all_reduce.h"
-#include "tests/system/faults/side_by_side.h"
+#include "tests/system/faults/scenarios.h"
 #include "tests/system/faults/stream.h"
 #include "tests/system/nccl/try_command.h"
 
@@ -97,30 +97,34 @@ void loseEachCable(const Testbed& bed, const SlowedJob& job, int downedHost) {
 }
 
 void runAlone(const std::function<void()>& scenario) {
-  SideBySide one;
-  one.start("the scenario", scenario);
-  one.check();
+  const ScratchFolder scratch;
+  const std::string failure = Child([&](const Channel&) {
+                                setenv("TMPDIR", scratch.path().c_str(), 1);  // for flight records
+                                scenario();
+                              }).outcome();
+  INFO(failure);
+  REQUIRE(failure.empty());
 }
 
-}  // namespace
-
-TEST_CASE("all-reduce is right through a reset, a black hole and a downed link", "[tcp]") {
-  SideBySide all;
+[[maybe_unused]] const bool kAdded = [] {
   for (int variant = 0; variant < 8; ++variant) {
     const std::string protocol = (variant & 1) != 0 ? "LL" : "Simple";
     const bool bonded = (variant & 2) != 0;
     const bool workers = (variant & 4) != 0;
-    all.start(protocol + describe(bonded, workers), [&] {
-      configure(bonded, workers);
-      const Testbed bed;
-      SlowedJob job(bed, protocol, 60, 16);
-      resetCable(bed, job);
-      loseEachCable(bed, job, workers ? kNear : kFar);
-      job.finish("socket");
-    });
+    Scenarios::add("all-reduce with " + protocol + " is right through faults" + describe(bonded, workers),
+                   "[tcp]", [=] {
+                     configure(bonded, workers);
+                     const Testbed bed;
+                     SlowedJob job(bed, protocol, 60, 16);
+                     resetCable(bed, job);
+                     loseEachCable(bed, job, workers ? kNear : kFar);
+                     job.finish("socket");
+                   });
   }
-  all.check();
-}
+  return true;
+}();
+
+}  // namespace
 
 TEST_CASE("launchers that do not fit the nodes, or do not exist, are named", "[tcp]") {
   CHECK_THAT(braidTry("--launcher env").err,

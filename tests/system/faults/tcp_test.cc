@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "tests/fixtures/support/comm.h"
-#include "tests/system/faults/side_by_side.h"
+#include "tests/system/faults/scenarios.h"
 #include "tests/system/faults/stream.h"
 
 namespace braid::test {
@@ -275,44 +275,42 @@ void idleSenderIsMissed() {
   EXPECT(logged("NCCL_BRAID_PEER_TIMEOUT"));
 }
 
-}  // namespace
-
-TEST_CASE("a connection recovers from real faults, and gives up only on an unreachable peer", "[tcp]") {
-  SideBySide all;
+[[maybe_unused]] const bool kAdded = [] {
   for (const bool bonded : {false, true}) {
-    const auto start = [&](const std::string& name, bool workers, const std::function<void()>& scenario) {
-      all.start(name + describe(bonded, workers), [&] { configure(bonded, workers), scenario(); });
+    const auto add = [&](const std::string& name, bool workers, const std::function<void()>& scenario) {
+      Scenarios::add(name + describe(bonded, workers), "[tcp]",
+                     [=] { configure(bonded, workers), scenario(); });
     };
     const int last = bonded ? 1 : 0;
-    start("a reset", !bonded, survivesReset);
-    start("a link down at the sender", bonded, [&] { takesBackLink(kNear, 0); });
-    start("a link down at the receiver", !bonded, [&] { takesBackLink(kFar, last); });
-    start("a black hole", bonded, [&] { takesBackBlackHole(last); });
-    start("the peer's timeout", bonded, [&] { givesUp(bonded ? Cut::kBlackHoles : Cut::kLinksDown); });
-    start("a rail that drops large packets", false, [] { leavesHalfDeadRail(kFar, 4000); });
-    start("an outage within the timeout", !bonded, outlastsOutage);
+    add("a reset", !bonded, survivesReset);
+    add("a link down at the sender", bonded, [=] { takesBackLink(kNear, 0); });
+    add("a link down at the receiver", !bonded, [=] { takesBackLink(kFar, last); });
+    add("a black hole", bonded, [=] { takesBackBlackHole(last); });
+    add("the peer's timeout", bonded, [=] { givesUp(bonded ? Cut::kBlackHoles : Cut::kLinksDown); });
+    add("a rail that drops large packets", false, [] { leavesHalfDeadRail(kFar, 4000); });
+    add("an outage within the timeout", !bonded, outlastsOutage);
     const int stopped = bonded ? kFar : kNear;
-    start("a stopped peer", bonded, [&] { waitsForStoppedPeer(stopped, Meanwhile::kNothing); });
-    start("a stopped peer and a link down", false,
-          [&] { waitsForStoppedPeer(stopped, Meanwhile::kLinkDown); });
-    start("a stopped peer and a black hole", true,
-          [&] { waitsForStoppedPeer(1 - stopped, Meanwhile::kBlackHole); });
+    add("a stopped peer", bonded, [=] { waitsForStoppedPeer(stopped, Meanwhile::kNothing); });
+    add("a stopped peer and a link down", false, [=] { waitsForStoppedPeer(stopped, Meanwhile::kLinkDown); });
+    add("a stopped peer and a black hole", true,
+        [=] { waitsForStoppedPeer(1 - stopped, Meanwhile::kBlackHole); });
   }
-  const auto start = [&](const std::string& name, const std::function<void()>& scenario) {
-    all.start(name, [&] { configure(false, false), scenario(); });
+  const auto add = [&](const std::string& name, const std::function<void()>& scenario) {
+    Scenarios::add(name, "[tcp]", [=] { configure(false, false), scenario(); });
   };
-  start("a rail that drops greetings", [] { leavesHalfDeadRail(kFar, 200); });
-  start("a rail that drops answers", [] { leavesHalfDeadRail(kNear, 400); });
-  start("the peer's timeout, where only calls get through", [] { givesUp(Cut::kAllButCalls); });
-  start("a connect through silence", [] { connectsThrough("drop"); });
-  start("a connect through ICMP errors", [] { connectsThrough("reject with icmpx host-unreachable"); });
-  start("a connect through a short refusal", connectsThroughShortRefusal);
-  start("a lasting refusal", failsOnLastingRefusal);
-  start("a lost last acknowledgement", losesLastAcknowledgement);
-  start("a side that only receives", idleSenderIsMissed);
-  start("stderr, where NCCL hides warnings", [] { tellsOperator("VERSION", true); });
-  start("stderr, where NCCL shows warnings", [] { tellsOperator("warn", false); });
-  all.check();
-}
+  add("a rail that drops hellos", [] { leavesHalfDeadRail(kFar, 200); });
+  add("a rail that drops answers", [] { leavesHalfDeadRail(kNear, 400); });
+  add("the peer's timeout where only calls get through", [] { givesUp(Cut::kAllButCalls); });
+  add("a connect through silence", [] { connectsThrough("drop"); });
+  add("a connect through ICMP errors", [] { connectsThrough("reject with icmpx host-unreachable"); });
+  add("a connect through a short refusal", connectsThroughShortRefusal);
+  add("a lasting refusal", failsOnLastingRefusal);
+  add("a lost last acknowledgement", losesLastAcknowledgement);
+  add("a side that only receives", idleSenderIsMissed);
+  add("stderr where NCCL hides warnings", [] { tellsOperator("VERSION", true); });
+  add("stderr where NCCL shows warnings", [] { tellsOperator("warn", false); });
+  return true;
+}();
 
+}  // namespace
 }  // namespace braid::test
