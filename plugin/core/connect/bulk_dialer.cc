@@ -6,6 +6,8 @@
 namespace braid {
 namespace {
 
+constexpr Duration kPauseAfterDecline = std::chrono::seconds(30);
+
 // All-to-all among thousands of ranks would otherwise spend every descriptor on bulk lanes.
 struct BulkLaneBudget {
   bool take() {
@@ -20,7 +22,7 @@ struct BulkLaneBudget {
 
 void warnOfFewerLanes(const Status& cause) {
   static std::atomic_flag warned;
-  if (!warned.test_and_set()) log::alert("going on with fewer bulk lanes: " + cause.message());
+  if (!warned.test_and_set()) log::alert("going on with fewer bulk lanes for now: " + cause.message());
 }
 
 }  // namespace
@@ -73,11 +75,12 @@ bool BulkDialer::poll(Time now, std::vector<OpenedLane>& opened, std::vector<Cha
       opened.back().path = path;
     } else if (slot.stage == Dial::Stage::kEnded) {
       slot.state = Slot::State::kGivenUp;
-    } else if (spansPairs() && first.state == Slot::State::kWanted) {
-      slot.due = now + probePause(slot.failures++);
     } else {
-      slot.state = Slot::State::kGivenUp;
-      if (slot.stage != Dial::Stage::kRefused) warnOfFewerLanes(lane.status());
+      // A peer that answers and declines, as when it is short of descriptors, is asked less often.
+      slot.due = now + (slot.stage == Dial::Stage::kNoLane && !spansPairs() ? kPauseAfterDecline
+                                                                            : probePause(slot.failures));
+      ++slot.failures;
+      if (!spansPairs() && slot.stage != Dial::Stage::kRefused) warnOfFewerLanes(lane.status());
     }
   }
   return busy;
@@ -101,7 +104,7 @@ Result<std::optional<OpenedLane>> BulkDialer::advance(Slot& slot, Time now) {
   if (std::exchange(slot.stage, stage) != stage) slot.due = now;
   if (Dial::isFailure(stage)) return slot.dial->failure().cause;
   if (stage != Dial::Stage::kReady) {
-    // With one pair there is no second try, so the first gets the longest time.
+    // With one pair there is nothing else to try, so each dial gets the longest time.
     BRAID_TRY(checkTimeout(stage, now - slot.due, spansPairs() ? slot.failures : kLongTry));
     return std::optional<OpenedLane>();
   }

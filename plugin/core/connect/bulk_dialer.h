@@ -5,7 +5,7 @@
 namespace braid {
 
 // Opens the bulk lanes of one epoch: on every pair of members, or else on the message lane's path alone.
-// Bulk lanes are a gain and no need. A pair that has none is probed for ever.
+// The connection works without them, and a dial that fails is tried again for ever.
 class BulkDialer {
  public:
   struct Change {

@@ -116,19 +116,21 @@ Status Connection::watch(Time now) {
     if (railInUse().capabilities.fences) {
       handleFault(finding->lane, finding->cause, finding->lasting);
     } else {
-      silence_ = finding->cause;
-      silentUntil_ = now + std::chrono::seconds(1);
+      brokenLane_ = finding->cause;
+      brokenUntil_ = now + std::chrono::seconds(1);
     }
   }
   const PathSearch* searching = search();
-  const auto verdict = watchdog_.judge(inVain || searching != nullptr || now < silentUntil_,
+  const auto& silent = watchdog_.suspicion();
+  const auto verdict = watchdog_.judge(inVain || silent || searching != nullptr || now < brokenUntil_,
                                        searching != nullptr && searching->peerIsSlow(now), now);
   if (verdict == Watchdog::Verdict::kWait) return {};
 
-  const Status& cause = pathFault_ ? pathFault_->cause : silence_;
+  const Status& cause = pathFault_ ? pathFault_->cause : silent ? silent->pathFault.cause : brokenLane_;
   std::string why = cause.ok() ? "" : cause.message();
-  if (searching != nullptr)
-    why += (why.empty() ? "tried " : "; tried ") + searching->failures(peerPaths_.device);
+  if (const std::string tried = searching != nullptr ? searching->failures(peerPaths_.device) : "";
+      !tried.empty())
+    why += (why.empty() ? "tried " : "; tried ") + tried;
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(watchdog_.timeout()).count();
   if (verdict == Watchdog::Verdict::kGiveUp) {
     return {Blame::kPeer,

@@ -84,6 +84,11 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
       culprit_ = &lane;
     return status;
   }
+  // Null unless a lane is silent and could be replaced.
+  const Watchdog::Suspicion* suspicion() const {
+    const auto& found = watchdog_.suspicion();
+    return found && railInUse().capabilities.fences ? &*found : nullptr;
+  }
   void handleFault(QueuedLane* lane, const Status& cause, bool lasting = false);
 
   // Ends the connection: fences every lane, after telling the peer why if that is possible.
@@ -129,9 +134,9 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   std::atomic<bool> tickDue_{false};
   uint64_t quietTicks_ = 0;  // only the background thread's
   QueuedLane* culprit_ = nullptr;
-  // Where a silent lane cannot be replaced, it is waited for.
-  Status silence_;
-  Time silentUntil_{};
+  // Where a broken lane cannot be replaced, it is waited for.
+  Status brokenLane_;
+  Time brokenUntil_{};
   recorder::Recorder* recorder_ = nullptr;
   std::shared_ptr<recorder::StatsSlot> statsSlot_;
   Time nextRetransmitCount_{};

@@ -40,7 +40,7 @@ class RecvConnection final : public Connection {
   bool done(const RecvRequest& request);
   void beginEpoch(uint32_t epoch);
   void notePathFault(PathFault pathFault);
-  void requestReconnect(Time start);
+  void requestReconnect(const PathFault& pathFault, Time start);
   Status pollBulkLanes();
   void drainMessageLane();
   bool grantsDue();
@@ -54,6 +54,7 @@ class RecvConnection final : public Connection {
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) override;
   Status chunkLanded(uint16_t slot, uint32_t size) override;
 
+  bool dialsEveryPath_ = true;
   bool inTick_ = false;
   bool grantsWanted_ = true;
   bool senderWaits_ = false;  // for news of chunks

@@ -83,41 +83,53 @@ void RecvConnection::notePathFault(PathFault pathFault) {
   if (pathFault_) return;
   pathFault_ = std::move(pathFault);
   reconnectRequestAt_ = {};
+  reconnectRequest_.reset();
   timersDue_ = true;
 }
 
 Status RecvConnection::recover(Time now) {
-  if (!pathFault_ || !pending()) {
+  const Watchdog::Suspicion* silent = suspicion();
+  if ((!pathFault_ && silent == nullptr) || !pending()) {
     reconnectRequest_.reset();
     return {};
   }
-  if (!reconnectRequest_) requestReconnect(std::max(now, reconnectRequestAt_));
+  const PathFault pathFault = pathFault_ ? *pathFault_ : silent->pathFault;
+  const bool everyPath = pathFault_ || silent->isLong;
+  if (std::exchange(dialsEveryPath_, everyPath) != everyPath || !reconnectRequest_)
+    requestReconnect(pathFault, std::max(now, reconnectRequestAt_));
   const PathSearch::Outcome outcome = reconnectRequest_->poll(now);
   timersDue_ = reconnectRequest_->isBusy(now);
   if (outcome == PathSearch::Outcome::kNothingYet) return {};
   Status cause = reconnectRequest_->closeRecord().cause;
   if (outcome == PathSearch::Outcome::kFound) {
     noteSeenAt(peerPaths_.paths, peerPaths_.paths[reconnectRequest_->foundPath()].route.destination.address);
-    requestReconnect(now + kTimeForTheSender);
+    requestReconnect(pathFault, now + kTimeForTheSender);
     return {};
   }
   drainMessageLane();
   // The kernel of a process that has ended still delivers what that had sent, and then ends the lane.
   if (outcome == PathSearch::Outcome::kPeerEnded || !lanes_.messages) return cause;
-  requestReconnect(now);
+  requestReconnect(pathFault, now);
   return {};
 }
 
-void RecvConnection::requestReconnect(Time start) {
-  std::vector<size_t> order(peerPaths_.paths.size());
+// A request makes the sender drop its lanes, so one for a silent lane must come by another way.
+void RecvConnection::requestReconnect(const PathFault& pathFault, Time start) {
+  const std::vector<Path>& paths = peerPaths_.paths;
+  std::vector<size_t> order(paths.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_partition(order.begin(), order.end(), [&](size_t path) {
-    return !pathFault_->lasting || peerPaths_.paths[path].ownRail != pathFault_->rail;
+    return !pathFault.lasting || paths[path].ownRail != pathFault.rail;
   });
-  const auto dial = [this](size_t path) {
+  const auto usual = std::ranges::find(paths, pathFault.rail, &Path::ownRail);
+  if (!dialsEveryPath_ && usual != paths.end()) {
+    std::erase_if(order, [&](size_t path) {
+      return paths[path].ownRail == usual->ownRail && paths[path].peerRail == usual->peerRail;
+    });
+  }
+  const auto dial = [this, pathFault](size_t path) {
     return peerPaths_.dial(
-        path,
-        {.purpose = DialRequest::Purpose::kReconnect, .epoch = epoch_, .reconnectRequest = *pathFault_});
+        path, {.purpose = DialRequest::Purpose::kReconnect, .epoch = epoch_, .reconnectRequest = pathFault});
   };
   reconnectRequest_ =
       std::make_unique<PathSearch>(peerPaths_.paths, order, PathSearch::Pace::kUrgent, dial, start);

@@ -1,5 +1,6 @@
-// The sender's part in recovery: it drops all lanes at a fault of any, opens new ones, waits for the
-// receiver's word that the old ones are fenced, and replays what that lacks.
+// The sender's part in recovery. It drops all lanes when any breaks, or when one is silent and another path
+// answers. It opens new ones, waits for the receiver's word that the old ones are fenced, and replays what
+// that lacks.
 #include "plugin/core/connection/send_connection.h"
 
 namespace braid {
@@ -47,6 +48,12 @@ Status SendConnection::recover(Time now) {
     end();
     return {};
   }
+  if (const Watchdog::Suspicion* silent = lanes_.messages ? suspicion() : nullptr) {
+    PathSelector::News news = pathSelector_.evade(*silent, watchdog_.noProgress(), now);
+    if (!news.lanes.empty() && !pathFault_) pathFault_ = silent->pathFault;
+    return adopt(std::move(news), now);
+  }
+  pathSelector_.stopEvading();
   if (lanes_.messages) return resuming_ ? Status() : adopt(pathSelector_.improve(carriesBulk_, now), now);
   // A receiver that has never been heard from may still be waiting in accept.
   if (pending() || reconnectRequested_ || !heardFromReceiver_) return adopt(pathSelector_.seek(now), now);

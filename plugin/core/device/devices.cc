@@ -93,7 +93,7 @@ Result<Device> Devices::device(int index) const {
       standbys.push_back(other);
   }
   const auto isNear = [&](size_t other) { return bonding_->mayStandIn(infoOf(members[0]), infoOf(other)); };
-  std::ranges::stable_partition(standbys, isNear);
+  std::stable_partition(standbys.begin(), standbys.end(), isNear);
   standbys.resize(std::min(standbys.size(), onFallback_ ? kMaxRails - members.size() : kMaxRdmaStandbys));
   for (const size_t standby : standbys) {
     device.barredFromGpu[device.rails.size()] = !isNear(standby);

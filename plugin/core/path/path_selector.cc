@@ -41,6 +41,10 @@ void PathSelector::forPair(size_t path, Change change) {
 void PathSelector::lose(const PathFault& pathFault, bool noProgress, Time now) {
   stop();
   lost_ = true;
+  blame(pathFault, noProgress, now);
+}
+
+void PathSelector::blame(const PathFault& pathFault, bool noProgress, Time now) {
   const Record& record = records_[pathFault.path];
   const bool failedAgain = (pathFault.lasting || noProgress) && now - kTrialTime < record.takenAt;
   const uint8_t recentFailures =
@@ -53,22 +57,46 @@ void PathSelector::lose(const PathFault& pathFault, bool noProgress, Time now) {
   });
 }
 
+// Nobody knows which end of a silent path is at fault.
+std::vector<size_t> PathSelector::leastDoubtfulFirst(std::optional<size_t> suspect) const {
+  const auto doubt = [&](size_t index) {
+    const Path& path = peerPaths_.paths[index];
+    if (!suspect) return index == current_ ? 0 : 1;
+    const Path& faulty = peerPaths_.paths[*suspect];
+    return (path.ownRail == faulty.ownRail ? 1 : 0) + (path.peerRail == faulty.peerRail ? 1 : 0);
+  };
+  std::vector<size_t> order(peerPaths_.paths.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(
+      order, {}, [&](size_t index) { return std::pair(doubt(index), peerPaths_.paths[index].rank); });
+  return order;
+}
+
 PathSelector::News PathSelector::seek(Time now) {
-  if (!search_) {
-    // Nobody knows which end of a silent path is at fault.
-    const auto doubt = [&](size_t index) {
-      const Path& path = peerPaths_.paths[index];
-      if (!suspect_) return index == current_ ? 0 : 1;
-      const Path& suspect = peerPaths_.paths[*suspect_];
-      return (path.ownRail == suspect.ownRail ? 1 : 0) + (path.peerRail == suspect.peerRail ? 1 : 0);
-    };
-    std::vector<size_t> order(peerPaths_.paths.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(
-        order, {}, [&](size_t index) { return std::pair(doubt(index), peerPaths_.paths[index].rank); });
-    begin(order, PathSearch::Pace::kUrgent, std::max(now, seekFrom_));
-  }
+  if (!search_) begin(leastDoubtfulFirst(suspect_), PathSearch::Pace::kUrgent, std::max(now, seekFrom_));
   return follow(now);
+}
+
+PathSelector::News PathSelector::evade(const Watchdog::Suspicion& suspicion, bool noProgress, Time now) {
+  const size_t silent = suspicion.pathFault.path;
+  const Evasion wanted = suspicion.isLong ? Evasion::kAllPaths : Evasion::kOtherPairs;
+  if (std::exchange(evasion_, wanted) != wanted || !search_) {
+    std::vector<size_t> order = leastDoubtfulFirst(silent);
+    if (!suspicion.isLong) std::erase_if(order, [&](size_t path) { return samePair(path, silent); });
+    begin(order, PathSearch::Pace::kUrgent, now);
+  }
+  News news = follow(now);
+  if (!news.lanes.empty()) {
+    blame(suspicion.pathFault, noProgress, now);
+    evasion_ = Evasion::kNone;
+  }
+  // Refusals beside a lane that still lives come from a firewall.
+  if (news.peerRefuses) news.end.reset();
+  return news;
+}
+
+void PathSelector::stopEvading() {
+  if (std::exchange(evasion_, Evasion::kNone) != Evasion::kNone) search_.reset();
 }
 
 void PathSelector::arrive(const std::optional<PathFault>& pathFault) {
@@ -118,11 +146,12 @@ PathSelector::News PathSelector::improve(bool carriesBulk, Time now) {
 void PathSelector::stop() {
   search_.reset();
   bulk_.reset();
+  evasion_ = Evasion::kNone;
 }
 
 void PathSelector::begin(std::span<const size_t> order, PathSearch::Pace pace, Time start) {
   const auto startDial = [this](size_t path) -> Result<std::unique_ptr<Dial>> {
-    if (!lost_ && peerPaths_.clock() < notBefore_[path])
+    if (!lost_ && evasion_ == Evasion::kNone && peerPaths_.clock() < notBefore_[path])
       return Status(Blame::kPeer, "it failed a moment ago");
     BRAID_TRY(registry_.cover(peerPaths_.paths[path].ownRail));
     return peerPaths_.dial(path, {DialRequest::Purpose::kMessageLane, epoch_ + 1});
@@ -136,7 +165,7 @@ PathSelector::News PathSelector::follow(Time now) {
   const std::unique_ptr<PathSearch> search = std::move(search_);
   if (outcome != PathSearch::Outcome::kFound) {
     std::ranges::fill(notBefore_, now + probePause(kLongTry));
-    return {.end = search->closeRecord()};
+    return {.end = search->closeRecord(), .peerRefuses = outcome == PathSearch::Outcome::kPeerDead};
   }
 
   const size_t found = search->foundPath();

@@ -3,6 +3,7 @@
 #include "plugin/core/connect/bulk_dialer.h"
 #include "plugin/core/device/memory_registry.h"
 #include "plugin/core/path/path_search.h"
+#include "plugin/core/path/watchdog.h"
 
 namespace braid {
 
@@ -13,8 +14,9 @@ class PathSelector {
   struct News {
     std::vector<OpenedLane> lanes;  // if the first is a message lane, they replace all others
     std::optional<CloseRecord> end;
-    Status lostAll;     // the receiver may have left the present lanes for some that failed at once
-    bool busy = false;  // polling again at once may pay
+    bool peerRefuses = false;  // `end` is only inferred from that
+    Status lostAll;            // the receiver may have left the present lanes for some that failed at once
+    bool busy = false;         // polling again at once may pay
   };
 
   // `bulkLanes` is the receiver's wish for each pair of NICs.
@@ -22,12 +24,17 @@ class PathSelector {
 
   uint32_t epoch() const { return epoch_; }
   bool bonded() const { return bulk_ && bulk_->spansPairs(); }
-  const PathSearch* urgentSearch() const { return lost_ ? search_.get() : nullptr; }
+  const PathSearch* urgentSearch() const {
+    return lost_ || evasion_ != Evasion::kNone ? search_.get() : nullptr;
+  }
 
   // The lanes are gone. `noProgress` means that they never carried a message.
   void lose(const PathFault& pathFault, bool noProgress, Time now);
   // While there are none.
   News seek(Time now);
+  // While a lane is silent: gives new lanes if another path answers.
+  News evade(const Watchdog::Suspicion& suspicion, bool noProgress, Time now);
+  void stopEvading();
   // The receiver has resumed on the lanes last given.
   void arrive(const std::optional<PathFault>& pathFault);
   // While they work.
@@ -35,6 +42,8 @@ class PathSelector {
   void stop();
 
  private:
+  enum class Evasion : uint8_t { kNone, kOtherPairs, kAllPaths };
+
   // What is known against the pair of rails that a path joins.
   struct Record {
     Time takenAt = Time::min();
@@ -45,6 +54,8 @@ class PathSelector {
   bool samePair(size_t one, size_t other) const;
   template <class Change>
   void forPair(size_t path, Change change);
+  void blame(const PathFault& pathFault, bool noProgress, Time now);
+  std::vector<size_t> leastDoubtfulFirst(std::optional<size_t> suspect) const;
   void begin(std::span<const size_t> order, PathSearch::Pace pace, Time start);
   News follow(Time now);
   void tell(const BulkDialer::Change& change, Time now);
@@ -56,6 +67,7 @@ class PathSelector {
   uint32_t epoch_ = 0;
   size_t current_ = 0;
   bool lost_ = false;
+  Evasion evasion_ = Evasion::kNone;
   std::optional<size_t> suspect_;
   Time seekFrom_{};
   std::vector<Record> records_;

@@ -6,7 +6,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kProbeInterval = 200ms;
-constexpr Duration kSilenceThatIsAFault = 1200ms;
+constexpr Duration kSuspectSilence = 1200ms;
+constexpr Duration kLongSilence = 10s;
 constexpr uint8_t kMaxDoublings = 5;
 constexpr Duration kOutageWorthAWarning = 3s;
 // Longer gaps between ticks mean that this process was stopped, which is no fault of the peer.
@@ -25,6 +26,7 @@ std::optional<Watchdog::Finding> Watchdog::inspect(Lanes& lanes, const Device& d
   if (!pending && std::exchange(probing_, false)) lanes.forEach([](QueuedLane& lane) { lane->relax(); });
   if (advanced || !pending) {
     stalledSince_ = now;
+    suspicion_.reset();
     endOutage();
     return std::nullopt;
   }
@@ -32,6 +34,7 @@ std::optional<Watchdog::Finding> Watchdog::inspect(Lanes& lanes, const Device& d
   const bool probes = now - stalledSince_ >= kProbeInterval && now >= nextProbe_;
   if (probes) nextProbe_ = now + kProbeInterval;
   probing_ |= probes;
+  if (probes) suspicion_.reset();
   std::optional<Finding> finding;
   lanes.forEach([&](QueuedLane& lane) {
     if (finding) return;
@@ -42,9 +45,10 @@ std::optional<Watchdog::Finding> Watchdog::inspect(Lanes& lanes, const Device& d
     } else if (const Duration silence = probes ? lane->silence(now) : Duration();
                silence == Duration::max()) {
       finding = {&lane, {Blame::kPeer, "the connection was reset"}, false};
-    } else if (std::min(silence, now - stalledSince_) > maxWait()) {
-      finding = {&lane, {Blame::kPeer, "packets go unanswered"}};
-      if (device.can(lane.rail).fences) silences_ = std::min<uint8_t>(silences_ + 1, kMaxDoublings);
+    } else if (const Duration quiet = std::min(silence, now - stalledSince_);
+               quiet > maxWait() && !suspicion_) {
+      suspicion_ = {{{Blame::kPeer, "packets go unanswered"}, lane.rail, lane.path, true},
+                    quiet > kLongSilence};
     }
   });
   return finding;
@@ -63,12 +67,13 @@ Watchdog::Verdict Watchdog::judge(bool cutOff, bool peerIsSlow, Time now) {
 }
 
 void Watchdog::lanesAreNew(Time now) {
+  if (std::exchange(suspicion_, std::nullopt)) silences_ = std::min<uint8_t>(silences_ + 1, kMaxDoublings);
   noProgress_ = true;
   stalledSince_ = now;
 }
 
-// It grows, so that a path which is merely very slow is not cut for ever.
-Duration Watchdog::maxWait() const { return kSilenceThatIsAFault * (1 << std::max(silences_ - 1, 0)); }
+// It grows, so that paths which are all very slow are not swapped for ever.
+Duration Watchdog::maxWait() const { return kSuspectSilence * (1 << std::max(silences_ - 1, 0)); }
 
 void Watchdog::endOutage() { outage_ = {}, warned_ = false; }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tests/fixtures/support/comm.h"
+#include "tests/fixtures/support/namespaces.h"
 #include "tests/system/faults/scenarios.h"
 #include "tests/system/faults/stream.h"
 
@@ -113,6 +114,35 @@ void outlastsOutage() {
   for (const int host : {kNear, kFar}) stream.awaitWarning(host, "is unreachable on every rail");
   bed.repair(1);
   bed.awaitDataOn(1);  // by a bound or an unbound socket, whichever calls first
+  stream.finish();
+}
+
+struct OneNicTestbed : SlowTestbed {
+  OneNicTestbed() {
+    for (const int host : {kNear, kFar}) setLink(host, 1, false);
+  }
+};
+
+// With one NIC the kernel's retransmission is the recovery, as on stock.
+void keepsLanesThrough(const std::string& verdict) {
+  const OneNicTestbed bed;
+  Stream stream(bed);
+  bed.filter(kFar, 0, "meta l4proto tcp", verdict);
+  stream.awaitWarning(kNear, "is unreachable on every rail");
+  bed.repair(0);
+  stream.awaitFlow();
+  stream.finish();
+  EXPECT(!stream.warned(kNear, "reconnected") && stream.log(kFar).find("resumed") == std::string::npos);
+}
+
+void reconnectsPastLostFlow() {
+  const OneNicTestbed bed;
+  Stream stream(bed);
+  // As a firewall that has lost its state: only new flows get through.
+  shell(bed.launcher(kNear) + " sh -c 'echo 20000 21000 > /proc/sys/net/ipv4/ip_local_port_range'");
+  bed.filter(kFar, 0, "tcp sport > 21000", "drop");
+  stream.awaitWarning(kNear, "reconnected eth0");
+  stream.awaitFlow();
   stream.finish();
 }
 
@@ -304,6 +334,9 @@ void idleSenderIsMissed() {
   add("a connect through silence", [] { connectsThrough("drop"); });
   add("a connect through ICMP errors", [] { connectsThrough("reject with icmpx host-unreachable"); });
   add("a connect through a short refusal", connectsThroughShortRefusal);
+  add("a pause on one NIC", [] { keepsLanesThrough("drop"); });
+  add("a rejecting firewall on one NIC", [] { keepsLanesThrough("reject"); });
+  add("a firewall that has lost the flow", reconnectsPastLostFlow);
   add("a lasting refusal", failsOnLastingRefusal);
   add("a lost last acknowledgement", losesLastAcknowledgement);
   add("a side that only receives", idleSenderIsMissed);
