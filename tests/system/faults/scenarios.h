@@ -53,6 +53,7 @@ class Scenarios {
       scenario_.start();
       // NOLINTNEXTLINE(bugprone-unchecked-optional-access): start() has made it
       const std::string failure = scenario_.child->outcome();
+      scenario_.scratch.reset();
       INFO(failure);
       REQUIRE(failure.empty());
     }
@@ -62,7 +63,8 @@ class Scenarios {
   };
 
   static std::map<std::string, Scenario>& all() {
-    static std::map<std::string, Scenario> scenarios;
+    // Never destroyed: the exit of one child would kill those started before it.
+    static auto& scenarios = *new std::map<std::string, Scenario>;
     return scenarios;
   }
 };
