@@ -2,11 +2,11 @@
 
 #include <sys/epoll.h>
 
-#include "net_socket/idle_gate.h"
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/os/idle_gate.h"
 
 namespace braid::socket {
 namespace {
@@ -15,15 +15,17 @@ class SocketLane : public Lane {
  public:
   explicit SocketLane(Fd socket) : socket_(std::move(socket)) {}
 
-  Duration silence(Time /*now*/) override { return keepalive_.silence(socket_); }
-  void relax() override { keepalive_.relax(socket_); }
+  Health health(Attention attention, Time /*now*/) override {
+    return keepalive_.health(socket_, attention == Attention::kProbing);
+  }
+  void abandon() override { tcp::resetOnClose(socket_); }
   uint32_t retransmits() override { return tcp::retransmits(socket_); }
 
  protected:
   Fd socket_;
 
  private:
-  tcp::KeepaliveProbe keepalive_;
+  tcp::Keepalive keepalive_;
 };
 
 class WritingLane final : public SocketLane {

@@ -1,6 +1,6 @@
 net_socket = static_library(
   'net_socket',
-  'direct_lanes.cc', 'idle_gate.cc', 'late_acks.cc', 'zero_copy.cc', 'socket_transport.cc',
+  'direct_lanes.cc', 'late_acks.cc', 'zero_copy.cc', 'socket_transport.cc',
   'stream_plan.cc', 'stream_reader.cc', 'stream_writer.cc', 'worker_lanes.cc', 'worker_pool.cc',
   link_with: base,
   kwargs: plugin_part,

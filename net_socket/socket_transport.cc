@@ -44,7 +44,7 @@ class SocketRail final : public Rail {
   bool linkIsUp() const override { return hasLink(info().name); }
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
-    const bool writes = (spec.side == Side::kSender) != (spec.role == LaneRole::kReturn);
+    const bool writes = spec.side == Side::kSender;
     return {std::make_unique<StreamSetup>(writes, zeroCopy_, spec.role == LaneRole::kBulk ? workers_ : 0)};
   }
 

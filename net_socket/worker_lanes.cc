@@ -154,14 +154,16 @@ class WorkerLane final : public Lane {
   Result<size_t> send(std::span<const Frame> frames) override { return job_->send(frames, pool_); }
   uint64_t settled() override { return job_->settled(); }
   Status poll(LaneSink& sink) override { return job_->poll(sink, pool_); }
-  Duration silence(Time /*now*/) override { return keepalive_.silence(job_->socket()); }
-  void relax() override { keepalive_.relax(job_->socket()); }
+  Health health(Attention attention, Time /*now*/) override {
+    return keepalive_.health(job_->socket(), attention == Attention::kProbing);
+  }
+  void abandon() override { tcp::resetOnClose(job_->socket()); }
   uint32_t retransmits() override { return tcp::retransmits(job_->socket()); }
 
  private:
   WorkerPool& pool_;
   std::shared_ptr<JobType> job_;
-  tcp::KeepaliveProbe keepalive_;
+  tcp::Keepalive keepalive_;
 };
 
 }  // namespace

@@ -31,8 +31,7 @@ class ControlSocket {
   }
   Time lastAnswer() const { return lastAnswer_; }
 
-  Duration hostSilence() { return keepalive_.silence(socket_); }
-  void relax() { keepalive_.relax(socket_); }
+  Health hostHealth(bool probing) { return keepalive_.health(socket_, probing); }
 
  private:
   static constexpr std::byte kQuestion{'?'};
@@ -41,7 +40,7 @@ class ControlSocket {
   void say(std::byte word) { (void)tcp::sendSome(socket_, {&word, 1}); }  // a failure shows in listen()
 
   Fd socket_;
-  tcp::KeepaliveProbe keepalive_;
+  tcp::Keepalive keepalive_;
   bool asking_ = false;
   Time lastAnswer_{};
 };

@@ -262,7 +262,7 @@ Status Endpoint::readError() {
                           Status(Blame::kPeer,
                                  format("a libfabric operation ended with \"%s\" (the provider says: %s)",
                                         library().errorText(error), detail == nullptr ? "nothing" : detail),
-                                 error == FI_ECANCELED ? ECANCELED : 0)});
+                                 Code::kOther, error)});
   return {};
 }
 

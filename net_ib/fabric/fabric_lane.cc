@@ -9,7 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPeerCheckInterval = 100ms;
 constexpr Duration kTimeToReleaseMemory = 2s;
 // A longer gap between two answers means that one of the processes was stopped.
 constexpr Duration kMaxTimeBetweenAnswers = 1s;
@@ -111,7 +110,7 @@ Status FabricLane::poll(LaneSink& sink) {
 
 // The provider's word comes one check late, because the peer's end is the better explanation.
 void FabricLane::checkPeer(Time now) {
-  nextPeerCheck_ = now + kPeerCheckInterval;
+  nextPeerCheck_ = now + timing::kRdmaSocketInterval;
   if (!ending_.ok()) return;
   ending_ = controlSocket_.listen(now);
   const std::lock_guard lock(exchange_->mutex());
@@ -145,7 +144,12 @@ void FabricLane::rest() {
 }
 
 // The fabric's silence counts only while the peer's process is known to run.
-Duration FabricLane::silence(Time /*now*/) {
+Health FabricLane::health(Attention attention, Time /*now*/) {
+  const Health host = controlSocket_.hostHealth(attention != Attention::kIdle);
+  if (attention == Attention::kIdle) {
+    probedAt_.reset();
+    return {};
+  }
   controlSocket_.ask();
   const Duration gap =
       controlSocket_.lastAnswer() - std::exchange(lastSignOfLife_, controlSocket_.lastAnswer());
@@ -156,12 +160,7 @@ Duration FabricLane::silence(Time /*now*/) {
     silence_ += gap;
   }
   channel_.probe();
-  return std::max(silence_, controlSocket_.hostSilence());
-}
-
-void FabricLane::relax() {
-  probedAt_.reset();
-  controlSocket_.relax();
+  return host.ended || host.overdue > silence_ ? host : Health{.overdue = silence_};
 }
 
 }  // namespace braid::ofi

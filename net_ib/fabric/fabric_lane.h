@@ -23,8 +23,7 @@ class FabricLane final : public Lane {
   uint64_t settled() override;
   Status poll(LaneSink& sink) override;
   void rest() override;
-  Duration silence(Time now) override;
-  void relax() override;
+  Health health(Attention attention, Time now) override;
   void abandon() override { abandoned_ = true; }
 
  private:

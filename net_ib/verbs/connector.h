@@ -38,6 +38,8 @@ class Connector {
   virtual uint32_t inlineBytes() const = 0;
   // How long a message may go unanswered on a path that works.
   virtual Duration maxWait() const = 0;
+  // Fills in when the queue pair sends again, and when it gives up.
+  virtual void describeRetries(Health& /*health*/) const {}
   // What to check if nothing gets through.
   virtual std::string pathAdvice() const = 0;
 };

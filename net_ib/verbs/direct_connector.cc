@@ -7,8 +7,6 @@ namespace braid::verbs {
 namespace {
 
 // Stock NCCL's defaults.
-constexpr int kTimeout = 20;
-constexpr int kRetries = 7;
 constexpr uint8_t kRnrTimer = 12;
 constexpr uint8_t kRetryForEver = 7;
 
@@ -75,8 +73,8 @@ class DirectConnector final : public Connector {
         {.qp_state = IBV_QPS_RTS,
          .sq_psn = own_.firstPacket,
          .max_rd_atomic = reads,
-         .timeout = static_cast<uint8_t>(settings_.ibTimeout.value_or(kTimeout)),
-         .retry_cnt = static_cast<uint8_t>(settings_.ibRetries.value_or(kRetries)),
+         .timeout = static_cast<uint8_t>(settings_.ibTimeout.value_or(kStockIbTimeout)),
+         .retry_cnt = static_cast<uint8_t>(settings_.ibRetries.value_or(kStockIbRetries)),
          .rnr_retry = kRetryForEver},
         IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY));
     return connected_ = true;
@@ -85,8 +83,12 @@ class DirectConnector final : public Connector {
   // As long as the queue pair's own retries take, within reason.
   Duration maxWait() const override {
     using namespace std::chrono_literals;
-    const Duration oneTry = 4096ns * (int64_t{1} << settings_.ibTimeout.value_or(kTimeout));
-    return std::clamp<Duration>(oneTry * (settings_.ibRetries.value_or(kRetries) + 1) + 1s, 10s, 300s);
+    return std::clamp<Duration>(settings_.ibTimeForAllTries() + 1s, 10s, 300s);
+  }
+
+  void describeRetries(Health& health) const override {
+    if (settings_.ibTimeout) health.firstRetry = settings_.ibTimeForOneTry();
+    health.lastRetry = settings_.ibTimeForAllTries();
   }
 
   ibv_qp* qp() const override { return qp_.get(); }

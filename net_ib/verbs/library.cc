@@ -22,7 +22,8 @@ const Library& library() { return perProcess<ForkSafeLibrary>(); }
 std::string sysfsRoot() { return library().sysfsPath == nullptr ? "/sys" : library().sysfsPath(); }
 
 Status failure(const std::string& action, int error) {
-  return {Blame::kSystem, Status::fromErrno(action, std::abs(error)).message()};
+  return {Blame::kSystem, Status::fromErrno(action, std::abs(error)).message(), Code::kOther,
+          std::abs(error)};
 }
 
 Status pinningFailure(const std::string& action, int error, size_t bytes) {
@@ -31,12 +32,12 @@ Status pinningFailure(const std::string& action, int error, size_t bytes) {
 }
 
 Status failureOf(const ibv_wc& completion) {
-  const auto because = [&](Blame blame, const char* meaning, int errorNumber = 0) {
+  const auto because = [&](Blame blame, const char* meaning, Code code = Code::kOther) {
     return Status(
         blame,
         format("an RDMA operation ended with \"%s\" (status %d, vendor error 0x%x): %s",
                library().statusText(completion.status), completion.status, completion.vendor_err, meaning),
-        errorNumber);
+        code);
   };
   switch (completion.status) {
     case IBV_WC_RETRY_EXC_ERR:
@@ -46,11 +47,12 @@ Status failureOf(const ibv_wc& completion) {
       return because(Blame::kPeer, "the queue pair was shut down, by the peer closing or a link failing");
     case IBV_WC_REM_ACCESS_ERR:
       return because(Blame::kPeer, "the peer's NIC refused the memory access; the peer may have aborted",
-                     EFAULT);
+                     Code::kBadAddress);
     case IBV_WC_LOC_PROT_ERR:
     case IBV_WC_LOC_ACCESS_ERR:
       return because(Blame::kSystem,
-                     "this NIC cannot reach the buffer; for GPU memory check PCIe ACS and the IOMMU", EFAULT);
+                     "this NIC cannot reach the buffer; for GPU memory check PCIe ACS and the IOMMU",
+                     Code::kBadAddress);
     default:
       return because(Blame::kPeer, "see the peer's log, and `dmesg` on both hosts");
   }

@@ -13,10 +13,6 @@
 namespace braid::verbs {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr Duration kPeerCheckInterval = 100ms;
-constexpr Duration kTimeBetweenReads = 600ms;
 // A completion comes only at the end of a chain, so a long one is given the time that it needs at this rate.
 constexpr uint64_t kSlowestBytesPerMs = 20'000;
 
@@ -37,8 +33,8 @@ Result<std::unique_ptr<VerbsLane>> VerbsLane::open(const Port& port, const Conne
 VerbsLane::~VerbsLane() {
   if (!socket_ || broken_) return;
   linger([this](Duration maxWait) {
-    for (const Time start = Clock::now(); queue_->awaitsCompletion() && drain(nullptr).ok(); sched_yield()) {
-      if (Clock::now() - start >= maxWait) return false;
+    for (const Time start = timing::now(); queue_->awaitsCompletion() && drain(nullptr).ok(); sched_yield()) {
+      if (timing::now() - start >= maxWait) return false;
     }
     return true;
   });
@@ -164,19 +160,32 @@ Status VerbsLane::poll(LaneSink& sink) {
 }
 
 // The peer's NIC answers a read without its process.
-Duration VerbsLane::silence(Time now) {
+Health VerbsLane::health(Attention attention, Time now) {
+  Health health;
+  if (attention == Attention::kIdle) {
+    probedAt_.reset();
+    return health;
+  }
+  connector_->describeRetries(health);
   if (std::exchange(probedAt_, queue_->completedRequests()) != queue_->completedRequests()) quietSince_ = now;
   const bool awaited = std::exchange(awaitedAtProbe_, queue_->awaitsCompletion());
   if (queue_->awaitsCompletion() && !awaited) quietSince_ = now;
-  if (queue_->awaitsCompletion())
-    return now - quietSince_ - std::chrono::milliseconds(queue_->bytesAwaited() / kSlowestBytesPerMs);
-  if (reader_.peersScratch && now - quietSince_ >= kTimeBetweenReads) {
+  if (queue_->awaitsCompletion()) {
+    health.overdue =
+        now - quietSince_ - std::chrono::milliseconds(queue_->bytesAwaited() / kSlowestBytesPerMs);
+  } else if (attention == Attention::kProbing && reader_.peersScratch &&
+             now - quietSince_ >= timing::kRdmaProbeInterval) {
     quietSince_ = now;
     awaitedAtProbe_ = true;
     queue_->addRead(port_.device->scratch(), *reader_.peersScratch);
-    if (!postChain(true).ok()) return Duration::max();
+    health.ended = !postChain(true).ok();
   }
-  return {};
+  return health;
+}
+
+void VerbsLane::abandon() {
+  broken_ = true;
+  if (socket_) tcp::resetOnClose(socket_);
 }
 
 // With no sink, what arrives is dropped.
@@ -223,9 +232,9 @@ Status VerbsLane::received(const ibv_wc& completion, LaneSink& sink) {
 
 // The verdict comes one check late, so that whatever the peer sent last has been polled.
 Status VerbsLane::checkPeer() {
-  const Time now = Clock::now();
-  if (now < nextPeerCheck_) return {};
-  nextPeerCheck_ = now + kPeerCheckInterval;
+  const Time now = timing::now();
+  if (!socket_ || now < nextPeerCheck_) return {};
+  nextPeerCheck_ = now + timing::kRdmaSocketInterval;
   if (!peerGone_.ok()) return explained(peerGone_);
   std::byte none{};
   peerGone_ = tcp::receiveSome(socket_, {&none, 1}).status();
@@ -234,7 +243,9 @@ Status VerbsLane::checkPeer() {
 
 Status VerbsLane::explained(const Status& cause) {
   broken_ = true;
-  return port_.isActive() ? cause : Status(Blame::kSystem, port_.name() + " is down; " + cause.message());
+  return port_.isActive()
+             ? cause
+             : Status(Blame::kSystem, port_.name() + " is down; " + cause.message(), Code::kLinkDown);
 }
 
 }  // namespace braid::verbs

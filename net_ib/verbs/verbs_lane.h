@@ -32,15 +32,17 @@ class VerbsLane final : public Lane {
   void start();
   Status probe(const Window& peersScratch);
   Result<bool> probeReturned();
-  // An idle queue pair never notices that its peer has died; the end of this socket tells.
-  void watchPeerThrough(Fd socket) { socket_ = std::move(socket); }
+  // An idle queue pair never notices that its peer has gone; the end of this socket tells. Only the message
+  // lane keeps it, so a connection has one socket.
+  void watchPeerThrough(Fd socket) {
+    if (style_.role == LaneRole::kMessages) socket_ = std::move(socket);
+  }
 
   Result<size_t> send(std::span<const Frame> frames) override;
   uint64_t settled() override { return queue_->settled(); }
   Status poll(LaneSink& sink) override;
-  Duration silence(Time now) override;
-  void abandon() override { broken_ = true; }
-  void relax() override { probedAt_.reset(); }
+  Health health(Attention attention, Time now) override;
+  void abandon() override;
 
  private:
   static constexpr uint64_t kFirstReceiveId = 1 << 8;
@@ -63,7 +65,7 @@ class VerbsLane final : public Lane {
   Fd socket_;
   Time nextPeerCheck_{};
   Status peerGone_;
-  std::optional<uint32_t> probedAt_;  // the count of completed requests when silence was last timed
+  std::optional<uint32_t> probedAt_;  // the count of completed requests at the last look at its health
   bool awaitedAtProbe_ = false;
   Time quietSince_{};
 

@@ -6,7 +6,7 @@
 
 #include "plugin/base/util/clock.h"
 #include "plugin/base/util/text.h"
-#include "plugin/core/wire/handshake.h"
+#include "plugin/core/wire/hello.h"
 
 namespace braid::abi {
 namespace {

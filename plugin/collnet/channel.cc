@@ -13,14 +13,15 @@ static_assert(Channel::kMaxBufferedBytes >=
               2 * size_t{wire::kFarLimits.creditBytes + wire::chargeFor(wire::kFarLimits.messageBytes)});
 
 constexpr int kNoteTag = -1;
-constexpr int kRelayedMark = ECANCELED;
 
 static_assert(sizeof(Address) == sizeof(Handle));
 
 Status registerWith(Connection* connection, std::span<std::byte> memory, HeldRegistration& into) {
   if (connection == nullptr) return {};
   auto registration = connection->registerMemory({memory.data(), memory.size(), MemoryKind::kHost});
-  if (registration.ok()) into = HeldRegistration(*registration, {connection->weak_from_this()});
+  if (registration.ok())
+    into = HeldRegistration(*registration,
+                            {std::static_pointer_cast<Connection>(connection->shared_from_this())});
   return registration.status();
 }
 
@@ -122,11 +123,11 @@ Status Channel::listenForNote() {
   if (!done.ok() || !*done) return done.status();
   peersCause_ = {wire::checkedBlame(peersNote_.blame),
                  (peersNote_.relayed != 0 ? "" : peer_ + " reports: ") + printable(peersNote_.text),
-                 kRelayedMark};
+                 Code::kRelayed};
   return {};
 }
 
-bool Channel::isRelayed(const Status& cause) { return cause.errorNumber() == kRelayedMark; }
+bool Channel::isRelayed(const Status& cause) { return cause.code() == Code::kRelayed; }
 
 Request* Channel::sendNote(const Status& cause) {
   ownNote_ = {cause.blame(), isRelayed(cause)};

@@ -24,5 +24,6 @@ collnet = static_library(
   'kernels/reduction.cc',
   'schedule/operation.cc', 'schedule/peer_schedule.cc', 'schedule/plan.cc', 'schedule/server_schedules.cc',
   link_with: [core, reduction_loops],
+  dependencies: dependency('libsodium', static: true, include_type: 'system'),
   kwargs: plugin_part,
 )

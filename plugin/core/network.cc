@@ -1,16 +1,14 @@
 #include "plugin/core/network.h"
 
 #include <cstring>
+#include <thread>
 
-#include "plugin/base/os/random.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
+#include "plugin/transport/linger.h"
 
 namespace braid {
 namespace {
-
-constexpr Duration kTick = std::chrono::milliseconds(50);
-constexpr Duration kUnpolledListenerTimeout = std::chrono::seconds(60);
 
 Ticket newTicket() {
   static std::atomic<Ticket> last{0};
@@ -54,11 +52,23 @@ Result<Ticket> Network::listen(Ticket context, int device, void* handle) {
   auto own = devices_.device(device);
   BRAID_TRY(own.status());
   BRAID_TRY(startBackground());
-  auto made = acceptor_.listen(*own);
-  BRAID_TRY(made.status());
-  std::memcpy(handle, &*made, sizeof(Handle));
+  auto token = plane_.newToken();
+  BRAID_TRY(token.status());
+  const auto lead = static_cast<uint8_t>(nextLead_++ % own->members);
+  const Device led = own->ledBy(lead);
+  const RailInfo& first = led.rail().info();
+  auto listenAddresses = sockets_.listenAddressesOf(first.interface);
+  BRAID_TRY(listenAddresses.status());
+  plane_.directory.addListener(*token, led);
+  const Handle made{.token = *token,
+                    .fabric = first.fabric,
+                    .bulkLanes = static_cast<uint8_t>(first.capabilities.bulkLanes),
+                    .takesFallback = own->hasFallback(),
+                    .lead = lead,
+                    .listenAddresses = *listenAddresses};
+  std::memcpy(handle, &made, sizeof made);
   const std::lock_guard lock(mutex_);
-  return listeners_.emplace(newTicket(), Listener{context, made->token, device}).first->first;
+  return listeners_.emplace(newTicket(), Listener{context, *token, device}).first->first;
 }
 
 Result<SendConnection*> Network::connect(Ticket context, int device, int trafficClass, void* handle) {
@@ -75,7 +85,6 @@ Result<SendConnection*> Network::connect(Ticket context, int device, int traffic
   if (connection.ok() && !*connection) return nullptr;
   const ConnectionKey key{(*attempt)->caller(), theirs->token};
   if (connection.ok()) {
-    acceptor_.answerFor(key, *connection);
     record(**connection, (*attempt)->caller(), device);
     notePeer(context, (*attempt)->route());
   }
@@ -97,9 +106,14 @@ Result<RecvConnection*> Network::accept(Ticket listener) {
   const int device = found->second.device;
   lock.unlock();
 
-  auto accepted = acceptor_.take(token);
+  auto accepted = plane_.directory.take(token);
+  if (!accepted.ok() || !accepted->connection) {
+    const Status polled = acceptor_.poll();
+    accepted = plane_.directory.take(token);
+    if (accepted.ok() && !accepted->connection)
+      return polled.ok() ? Result<RecvConnection*>(nullptr) : polled;
+  }
   BRAID_TRY(accepted.status());
-  if (!accepted->connection) return nullptr;
   record(*accepted->connection, accepted->key.caller, device);
   lock.lock();
   ++unclosed_;
@@ -111,7 +125,7 @@ void Network::closeListener(Ticket listener) {
   std::unique_lock lock(mutex_);
   const auto closed = listeners_.extract(listener);
   lock.unlock();
-  if (closed) acceptor_.closeListener(closed.mapped().token);
+  if (closed) plane_.directory.closeListener(closed.mapped().token);
 }
 
 void Network::close(Connection* connection) {
@@ -123,6 +137,14 @@ void Network::close(Connection* connection) {
   const bool wasLast = --unclosed_ == 0;
   lock.unlock();
   kept->close();
+  // The process may exit next, and then only what the kernel has will arrive.
+  linger([&](Duration maxWait) {
+    for (const Time start = timing::now(); kept->holdsOnlyCopy();
+         std::this_thread::sleep_for(timing::kFastPoll)) {
+      if (timing::now() - start >= maxWait) return false;
+    }
+    return true;
+  });
   releaseIfEnded(*kept);
   if (wasLast) recorder_.recordEnd();
 }
@@ -140,7 +162,7 @@ void Network::releaseIfEnded(Connection& connection) {
   std::unique_lock lock(mutex_);
   const auto released = connections_.extract(&connection);
   lock.unlock();
-  if (released) acceptor_.forget(released.mapped().key, std::move(*closeRecord));
+  if (released) plane_.directory.forget(released.mapped().key, std::move(*closeRecord));
 }
 
 bool Network::reclaim(Ticket context) {
@@ -175,18 +197,16 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
   if (const auto found = contexts_.find(context); trafficClass < 0 && found != contexts_.end()) {
     trafficClass = found->second.trafficClass;
   }
-  auto caller = randomValue<Token>();
+  auto caller = plane_.newToken();
   BRAID_TRY(caller.status());
-  auto ownRails = acceptor_.openFor(own);
-  BRAID_TRY(ownRails.status());
-  const Host& host = devices_.host();
-  std::vector<Route> routes = planRoutes(host, own.rail().info().interface, handle.listenAddresses);
+  BRAID_TRY(sockets_.railListOf(own).status());  // a sender listens too
+  const std::vector<Route> routes =
+      planRoutes(devices_.host(), own.rail().info().interface, handle.listenAddresses);
   if (routes.empty()) return Status(Blame::kUsage, "the peer's handle is damaged");
   handle.attempt = newTicket();
   auto attempt = std::make_shared<ConnectAttempt>(
-      host,
-      DialPlan{host.settings, tunerDigest_, own, std::move(*ownRails), handle.token, *caller, trafficClass},
-      std::move(routes), fallsBack ? own.can().bulkLanes : handle.bulkLanes);
+      DialPlan{plane_, plane_.peers.of(processOf(handle.token)), own, handle.token, *caller, trafficClass},
+      routes, fallsBack ? own.can().bulkLanes : handle.bulkLanes);
   attempts_.emplace(handle.attempt, Attempt{context, attempt});
   return attempt;
 }
@@ -203,9 +223,10 @@ Status Network::startBackground() {
 // NCCL calls accept only after it has exchanged handles with the peer, so the peer has not come.
 void Network::warnOfUnpolledListener() {
   const Duration timeout = devices_.host().settings.peerTimeout;
-  const Duration maxWait =
-      timeout > Duration::zero() ? std::min(timeout, kUnpolledListenerTimeout) : kUnpolledListenerTimeout;
-  const Time longAgo = Clock::now() - maxWait;
+  const Duration maxWait = timeout > Duration::zero()
+                               ? std::min(timeout, timing::kUnpolledListenerWorthAWarning)
+                               : timing::kUnpolledListenerWorthAWarning;
+  const Time longAgo = timing::now() - maxWait;
   if (warnedOfListener_ || tunerDigest_.digest == 0 ||
       std::ranges::none_of(listeners_,
                            [&](const auto& entry) { return entry.second.unpolledSince < longAgo; })) {
@@ -218,9 +239,13 @@ void Network::warnOfUnpolledListener() {
 }
 
 void Network::runBackground() {
-  acceptor_.serve(std::max(nextTick_ - Clock::now(), Duration::zero()));
-  if (Clock::now() < nextTick_) return;
+  const Duration untilTick = std::max(nextTick_ - timing::now(), Duration::zero());
+  acceptor_.serve(hasWork_ ? std::min(untilTick, timing::kFastPoll) : untilTick);
+  if (timing::now() >= nextTick_) tick();
+  hasWork_ = plane_.work.runAll();
+}
 
+void Network::tick() {
   std::vector<std::shared_ptr<ConnectAttempt>> attempts;
   std::vector<Open> connections;
   {
@@ -231,11 +256,12 @@ void Network::runBackground() {
   }
   for (const auto& attempt : attempts) attempt->onTick();
   if (!connections.empty()) devices_.watchLinks();
+  plane_.peers.onTick(timing::now());
   for (const Open& open : connections) {
     open.connection->onTick();
     if (open.closed) releaseIfEnded(*open.connection);
   }
-  nextTick_ = Clock::now() + kTick;
+  nextTick_ = timing::now() + timing::kTick;
 }
 
 }  // namespace braid

@@ -18,7 +18,7 @@ using Ticket = uint64_t;
 class Network {
  public:
   explicit Network(std::span<const Transport> transports, bool ncclRunsOwnRdma = false)
-      : devices_(transports, ncclRunsOwnRdma), acceptor_(devices_.host(), tunerDigest_) {}
+      : devices_(transports, ncclRunsOwnRdma) {}
 
   Devices& devices() { return devices_; }
 
@@ -52,7 +52,7 @@ class Network {
     Ticket context;
     Token token;
     int device;
-    Time unpolledSince = Clock::now();  // the largest time once accept has been called
+    Time unpolledSince = timing::now();  // the largest time once accept has been called
   };
   struct Attempt {
     Ticket context;
@@ -71,17 +71,23 @@ class Network {
   void releaseIfEnded(Connection& connection);
   Status startBackground();
   void runBackground();
+  void tick();
   void warnOfUnpolledListener();
 
   TunerDigest tunerDigest_;
   Devices devices_;
-  Acceptor acceptor_;
+  TcpSockets sockets_{devices_.host()};
+  ControlPlane plane_{devices_.host(), tunerDigest_, sockets_, [this] { sockets_.wake(); }};
+  Acceptor acceptor_{plane_, sockets_};
   recorder::Recorder recorder_{devices_.host().settings};
   std::mutex mutex_;
   bool backgroundRuns_ = false;
   bool warnedOfListener_ = false;
   size_t unclosed_ = 0;
-  Time nextTick_{};  // only the background thread's
+  std::atomic<uint8_t> nextLead_{0};
+  // These two are only the background thread's.
+  Time nextTick_{};
+  bool hasWork_ = false;
   std::map<Ticket, Context> contexts_;
   std::map<Ticket, Listener> listeners_;
   std::map<Ticket, Attempt> attempts_;

@@ -42,15 +42,16 @@ void Link::write(const Ballot& ballot) {
 }
 
 const Hello* Link::refusal() const {
-  const HelloReader& answer = progress_.answer;
-  return answer.isWhole() && answer.hello().verdict == Hello::Verdict::kFailed ? &answer.hello() : nullptr;
+  const Hello* answer = progress_.answer.hello();
+  return answer != nullptr && answer->kind == Hello::Kind::kDeclined ? answer : nullptr;
 }
 
 Status Link::receive(Ballot& ballot) {
   if (hello_ != nullptr) {
-    auto whole = progress_.answer.read(socket_);
+    auto whole =
+        progress_.answer.read([&](std::span<std::byte> room) { return tcp::receiveSome(socket_, room); });
     if (!whole.ok() || !*whole) return whole.status();
-    over_ = progress_.answer.hello().verdict != Hello::Verdict::kAccepted;
+    over_ = progress_.answer.hello()->kind != Hello::Kind::kAccepted;
   }
   std::vector<std::byte>& received = progress_.received;
   while (!over_ && !progress_.heardOutcome) {
@@ -71,8 +72,8 @@ Status Link::receive(Ballot& ballot) {
 
 Status Link::send(const Ballot& ballot) {
   if (hello_ != nullptr) {
-    BRAID_TRY(sendFrom(socket_, std::as_bytes(std::span(hello_, 1)), progress_.helloSent));
-    if (!progress_.answer.isWhole()) return {};
+    BRAID_TRY(sendFrom(socket_, hello_->encode(), progress_.helloSent));
+    if (progress_.answer.hello() == nullptr) return {};
   }
   const auto facts = std::as_bytes(ballot.facts());
   BRAID_TRY(sendFrom(socket_, facts, progress_.factBytesSent));

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "plugin/base/os/epoll.h"
-#include "plugin/core/wire/handshake.h"
+#include "plugin/core/wire/hello.h"
 #include "plugin/quorum/ballot.h"
 
 namespace braid::quorum {

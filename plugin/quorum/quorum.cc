@@ -15,7 +15,7 @@ constexpr size_t kMaxPeers = 32;
 constexpr Duration kTimeToSpreadOutcome = std::chrono::seconds(10);
 
 Hello helloFor(CommunicatorId id, const Terms& terms) {
-  Hello hello{.verdict = Hello::Verdict::kQuorum, .digest = terms.digest, .epoch = id.use};
+  Hello hello{.kind = Hello::Kind::kQuorum, .epoch = id.use, .tuner = {terms.digest}};
   std::memcpy(hello.token.data(), &id.nccls, sizeof id.nccls);
   return hello;
 }
@@ -80,7 +80,7 @@ void Quorum::advance() {
     link.read(ballot_);
     if (const Hello* refusal = link.refusal()) {
       ballot_.standDown();
-      tellOfDifference(printable(refusal->text) + " has " + printable(refusal->summary));
+      tellOfDifference(refusal->name + " has " + refusal->tuner.summary);
     }
   }
   if (ballot_.sawDifference()) tellOfDifference("another has other settings or made another first call");

@@ -3,7 +3,7 @@
 #include <deque>
 #include <list>
 
-#include "plugin/core/path/routes.h"
+#include "plugin/core/peer/routes.h"
 #include "plugin/quorum/link.h"
 
 namespace braid::quorum {

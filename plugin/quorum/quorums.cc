@@ -39,12 +39,12 @@ bool Quorums::answer(Fd& socket, const Hello& hello) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(communicatorOf(hello));
   if (found == entries_.end()) return false;
-  const bool alike = hello.digest == terms_.digest;
-  Hello reply{.verdict = alike ? Hello::Verdict::kAccepted : Hello::Verdict::kFailed};
-  reply.setText(processName());
-  reply.setTunerDigest({terms_.digest, terms_.summary});
+  const bool alike = hello.tuner.digest == terms_.digest;
+  const Hello reply{.kind = alike ? Hello::Kind::kAccepted : Hello::Kind::kDeclined,
+                    .tuner = {terms_.digest, terms_.summary},
+                    .name = processName()};
   // A new socket's buffer always has room for it.
-  if (!tcp::sendSome(socket, std::as_bytes(std::span(&reply, 1))).ok()) return true;
+  if (!tcp::sendSome(socket, reply.encode()).ok()) return true;
   alike ? found->second.quorum.addLink(std::move(socket)) : found->second.quorum.ballot().standDown();
   advance(found->second);
   return true;

@@ -38,7 +38,17 @@ struct Totals {
   Histogram latency;       // from posting a request to seeing it done, for a sample of them
 };
 
+struct Transition {
+  const char* state = nullptr;  // lives as long as the process
+  Time time;
+};
+
 struct ConnectionStats {
+  void noteState(const char* state, Time time) {
+    std::rotate(transitions.begin(), transitions.begin() + 1, transitions.end());
+    transitions.back() = {state, time};
+  }
+
   Totals totals;
   // Large messages, and the time for which some were granted and not yet acknowledged. Old ones fade.
   double transferBytes = 0;
@@ -51,7 +61,9 @@ struct ConnectionStats {
   const char* waitingFor = "";
   Status fault;  // the latest that recovery took on
   Status failure;
+  bool cutOff = false;  // its lanes are suspect or lost
   bool closed = false;
+  std::array<Transition, 6> transitions{};  // the latest, oldest first
 };
 
 }  // namespace braid::recorder

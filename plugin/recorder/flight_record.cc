@@ -31,6 +31,12 @@ std::string connectionText(const StatsTable::Entry& entry) {
   events.reserve(entry.page.events.size());
   for (const Event& event : entry.page.events)
     events.push_back(objectOf({{"time", timeText(event.time)}, {"text", quoted(event.text)}}));
+  std::vector<std::string> transitions;
+  for (const Transition& transition : stats.transitions) {
+    if (transition.state != nullptr)
+      transitions.push_back(
+          objectOf({{"time", timeText(transition.time)}, {"to", quoted(transition.state)}}));
+  }
   return objectOf({{"id", quoted(format("%012" PRIx64, identity.id))},
                    {"direction", quoted(identity.sends ? "send" : "receive")},
                    {"peer", quoted(identity.peer)},
@@ -41,6 +47,8 @@ std::string connectionText(const StatsTable::Entry& entry) {
                    {"state", quoted(stateOf(entry))},
                    {"waiting_for", quoted(stats.open > 0 ? stats.waitingFor : "")},
                    {"failure", quoted(stats.failure.ok() ? "" : stats.failure.message())},
+                   {"failure_code", quoted(stats.failure.ok() ? "" : nameOf(stats.failure.code()))},
+                   {"cut_off", stats.cutOff ? "true" : "false"},
                    {"opened", timeText(entry.page.opened)},
                    {"moved", timeText(entry.page.movedAt)},
                    {"open_requests", std::to_string(stats.open)},
@@ -50,6 +58,7 @@ std::string connectionText(const StatsTable::Entry& entry) {
                    {"transfer_seconds", decimal(stats.transferSeconds)},
                    {"retransmits", std::to_string(stats.totals.retransmits)},
                    {"reconnects", std::to_string(stats.totals.reconnects)},
+                   {"transitions", "[" + join(transitions, ", ") + "]"},
                    {"events", "[" + join(events, ", ") + "]"}});
 }
 

@@ -3,10 +3,9 @@
 #pragma once
 
 #include <array>
-#include <cerrno>
 #include <span>
 
-#include "plugin/base/util/clock.h"
+#include "plugin/base/net/health.h"
 #include "plugin/base/util/status.h"
 #include "plugin/transport/region.h"
 
@@ -66,6 +65,13 @@ class LaneSink {
   ~LaneSink() = default;
 };
 
+// How closely a connection watches a lane.
+enum class Attention : uint8_t {
+  kIdle,
+  kWaiting,  // it is asked a few times a second
+  kProbing,  // and should provoke an answer if none is owed
+};
+
 class Lane {
  public:
   // Fences the lane: afterwards it reads and writes no buffer. Settled packets still arrive.
@@ -85,29 +91,23 @@ class Lane {
   // The lane has been idle for a while: it should give back memory and make polling cheap.
   virtual void rest() {}
 
-  // How long the peer's NIC or kernel has owed an answer. It is asked a few times a second while the
-  // connection waits, and should provoke one if none is owed. A stopped process must not count. The
-  // largest duration means that the lane has ended.
-  virtual Duration silence(Time /*now*/) { return {}; }
-  // The wait is over.
-  virtual void relax() {}
+  virtual Health health(Attention /*attention*/, Time /*now*/) { return {}; }
 
   // A running count, for the metrics, where the transport knows it.
   virtual uint32_t retransmits() { return 0; }
 
-  // The fence comes next, and need not wait for anything to arrive.
+  // The fence comes next, and need not wait for anything to arrive. The peer must not see an orderly close.
   virtual void abandon() {}
 };
 
 // Core answers a lane's failure with new lanes, unless those would only fail again.
-inline constexpr int kFinal = EBADMSG;
 inline bool isFinal(const Status& failure) {
-  return failure.blame() == Blame::kUsage || failure.errorNumber() == kFinal ||
-         failure.errorNumber() == EFAULT;
+  return failure.blame() == Blame::kUsage ||
+         (failure.code() >= Code::kMalformed && failure.code() <= Code::kPeerFailed);
 }
 
 inline Status malformed(const std::string& what) {
-  return {Blame::kPeer, "malformed frame: " + what, kFinal};
+  return {Blame::kPeer, "malformed frame: " + what, Code::kMalformed};
 }
 
 }  // namespace braid

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "plugin/base/util/clock.h"
+#include "plugin/base/config/timing.h"
 
 namespace braid {
 
@@ -10,10 +10,9 @@ namespace braid {
 // says whether they left. An abort on a dead network waits once, not for each lane.
 template <class Wait>
 void linger(Wait wait) {
-  constexpr Duration kTimeout = std::chrono::milliseconds(250);
-  constexpr Duration kPauseAfterFailure = std::chrono::seconds(5);
   static std::atomic<Time> skipUntil{};
-  if (Clock::now() >= skipUntil.load() && !wait(kTimeout)) skipUntil.store(Clock::now() + kPauseAfterFailure);
+  if (timing::now() >= skipUntil.load() && !wait(timing::kLinger))
+    skipUntil.store(timing::now() + timing::kPauseAfterLinger);
 }
 
 }  // namespace braid

@@ -22,16 +22,15 @@ constexpr Fabric fabricNamed(std::string_view name) {
 
 enum class LaneRole : uint8_t {
   kMessages = 1,  // every packet of the sender, and chunks while there is no bulk lane
-  kReturn = 2,    // every packet of the receiver, where the message lane is one-way
-  kBulk = 3,      // chunks only
+  kBulk = 2,      // chunks only
 };
 enum class Side : uint8_t { kSender, kReceiver };
 
 inline constexpr uint32_t kMaxBulkLanes = 64;
 
 struct Capabilities {
-  bool needsReturnLane = false;
-  bool ridesHandshake = false;  // the handshake's socket is the lane, so its route chooses the NICs
+  bool needsReturnLane = false;  // its lanes are one-way, so core carries the receiver's packets
+  bool ridesHandshake = false;   // the handshake's socket is the lane, so its route chooses the NICs
   // Once a lane is destroyed, nothing that its peer has sent can land. Without that there is no replay.
   bool fences = true;
   uint32_t bulkLanes = 0;  // how many a busy connection should have
@@ -104,7 +103,7 @@ class Rail {
 
 // What is known of this machine before any transport looks at it.
 struct Host {
-  Settings settings;
+  Settings settings = defaultSettings();
   std::vector<Interface> interfaces;  // the chosen ones
   std::vector<Interface> allInterfaces;
   bool multiHomed = false;
@@ -114,14 +113,11 @@ struct Host {
 using Rails = std::vector<std::unique_ptr<Rail>>;
 
 // Not having a transport's library or hardware is normal, unlike having it in a state that cannot work.
-inline Status absent(std::string why) { return {Blame::kUsage, std::move(why), ENODEV}; }
-inline bool isAbsent(const Status& status) { return status.errorNumber() == ENODEV; }
+inline Status absent(std::string why) { return {Blame::kUsage, std::move(why), Code::kAbsent}; }
+inline bool isAbsent(const Status& status) { return status.code() == Code::kAbsent; }
 
-// Falling back to TCP would be far slower than what the host has without Braid.
-inline Status outclassed(std::string why) { return {Blame::kUsage, std::move(why), EPERM}; }
-inline bool isOutclassed(const Status& status) {
-  return status.errorNumber() == EPERM && status.blame() == Blame::kUsage;
-}
+inline Status outclassed(std::string why) { return {Blame::kUsage, std::move(why), Code::kOutclassed}; }
+inline bool isOutclassed(const Status& status) { return status.code() == Code::kOutclassed; }
 
 struct Transport {
   const char* name;                             // as in NCCL_BRAID_TRANSPORT

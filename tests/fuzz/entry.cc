@@ -21,9 +21,9 @@ void sow(const std::string& folder) {
 
 void start(const std::vector<std::string>& arguments) {
   const std::map<std::string, const Target*> targets{
-      {"handle", &kHandle}, {"hello", &kHello},     {"receiver", &kReceiver},
-      {"sender", &kSender}, {"cells", &kCells},     {"reducer", &kReducer},
-      {"rules", &kRules},   {"profile", &kProfile}, {"log", &kLog}};
+      {"handle", &kHandle}, {"hello", &kHello},     {"receiver", &kReceiver}, {"sender", &kSender},
+      {"cells", &kCells},   {"reducer", &kReducer}, {"rules", &kRules},       {"profile", &kProfile},
+      {"log", &kLog},       {"control", &kControl}};
   std::string names;
   for (const auto& [name, target] : targets) {
     if (std::ranges::count(arguments, "--target=" + name) != 0) chosenTarget = target;

@@ -78,24 +78,25 @@ class FeedingPeer {
   PeerPaths peerPaths() {
     static const test::MadeUpHost own({"10.0.0.1/24"}, 1);
     scriptedNow = Time(std::chrono::hours(1));
+    timing::clock = [] { return scriptedNow; };
     return {
-        own.device, "the peer", {Path()}, std::make_unique<Answerer>(*this), {}, [] { return scriptedNow; }};
+        std::make_shared<Peer>(work), "the peer", own.device, {Path()}, std::make_unique<Answerer>(*this)};
   }
 
-  std::vector<OpenedLane> open(uint8_t lane, uint32_t epoch) {
+  OpenedLane open(uint8_t lane, uint32_t epoch) {
     inlets_.at(lane) = std::make_shared<Inlet>(framing_);
-    std::vector<OpenedLane> lanes;
-    lanes.push_back({.lane = std::make_unique<FedLane>(inlets_[lane]),
-                     .role = lane == 0 ? LaneRole::kMessages : LaneRole::kBulk,
-                     .bulkIndex = static_cast<uint8_t>(lane == 0 ? 0 : lane - 1),
-                     .epoch = epoch});
-    return lanes;
+    return {.lane = std::make_unique<FedLane>(inlets_[lane]),
+            .role = lane == 0 ? LaneRole::kMessages : LaneRole::kBulk,
+            .bulkIndex = static_cast<uint8_t>(lane == 0 ? 0 : lane - 1),
+            .epoch = epoch};
   }
 
   void feed(uint8_t lane, std::string_view bytes) const {
     if (const auto& inlet = inlets_[lane % kLanes]) inlet->feed(bytes);
   }
   void endMessageLane() const { inlets_[0]->end(); }
+
+  WorkQueue work;
 
  private:
   struct Answer final : Dial {
@@ -104,7 +105,7 @@ class FeedingPeer {
       return dialRequest.purpose == DialRequest::Purpose::kReconnect ? Stage::kConnecting : Stage::kReady;
     }
     CloseRecord failure() const override { return {}; }
-    Result<std::vector<OpenedLane>> commit() override {
+    Result<OpenedLane> commit() override {
       return peer.open(dialRequest.purpose == DialRequest::Purpose::kBulkLane ? dialRequest.bulkIndex + 1 : 0,
                        dialRequest.epoch);
     }
@@ -163,7 +164,7 @@ class OpenRequests {
 };
 
 template <class Post, class Renew>
-bool play(Input script, const FeedingPeer& peer, Connection& connection, Post post, Renew renew) {
+bool play(Input script, FeedingPeer& peer, Connection& connection, Post post, Renew renew) {
   OpenRequests requests;
   while (!script.empty()) {
     const auto step = static_cast<Step>(script.take<uint8_t>() % static_cast<int>(Step::kCount));
@@ -177,6 +178,7 @@ bool play(Input script, const FeedingPeer& peer, Connection& connection, Post po
     if (step != Step::kTick) continue;
     scriptedNow += std::chrono::milliseconds(50);
     for (int tick = 0; tick < 2; ++tick) connection.onTick();  // the first may only notice traffic
+    peer.work.runAll();
   }
   return requests.allSucceeded();
 }
@@ -187,7 +189,7 @@ bool playReceiver(std::string_view script) {
   const auto receiver = std::make_shared<RecvConnection>(peer.peerPaths());
   uint32_t epoch = 0;
   const auto renew = [&] {
-    for (uint8_t lane = 0; lane < kLanes; ++lane) receiver->attach(std::move(peer.open(lane, epoch)[0]));
+    for (uint8_t lane = 0; lane < kLanes; ++lane) receiver->attach(peer.open(lane, epoch));
     ++epoch;
   };
   renew();
@@ -199,8 +201,8 @@ bool playReceiver(std::string_view script) {
 
 bool playSender(std::string_view script) {
   FeedingPeer peer(Framing::kStream);
-  const auto sender =
-      std::make_shared<SendConnection>(peer.peerPaths(), peer.open(0, 0), kSmallLimits, kLanes - 1);
+  const auto sender = std::make_shared<SendConnection>(peer.peerPaths(), kSmallLimits, kLanes - 1);
+  sender->start(peer.open(0, 0));
   const auto post = [&](std::byte* data, size_t size, int tag) {
     return sender->send(data, size, tag, nullptr);
   };

@@ -27,6 +27,7 @@ void fuzzBriefly(const std::string& target, int runs) {
 
 TEST_CASE("fuzzed handles") { fuzzBriefly("handle", 3000); }
 TEST_CASE("fuzzed hellos") { fuzzBriefly("hello", 2000); }
+TEST_CASE("fuzzed control sockets") { fuzzBriefly("control", 2000); }
 TEST_CASE("fuzzed frames for a receiver") { fuzzBriefly("receiver", 2000); }
 TEST_CASE("fuzzed frames for a sender") { fuzzBriefly("sender", 2000); }
 TEST_CASE("fuzzed RDMA cells") { fuzzBriefly("cells", 2000); }

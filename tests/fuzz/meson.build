@@ -10,8 +10,8 @@ instrumented = {
   'plugin': {
     'plugin/base': ['net/address', 'util/ordered_copy', 'util/text'],
     'plugin/core/connection': ['connection', 'recv_connection', 'recv_recovery', 'send_connection', 'send_recovery'],
-    'plugin/core/datapath': ['matcher', 'send_log', 'striper'],
-    'plugin/core': ['path/paths', 'path/routes', 'wire/handshake'],
+    'plugin/core/datapath': ['copy_ring', 'matcher', 'send_log', 'striper'],
+    'plugin/core': ['peer/control_socket', 'peer/paths', 'peer/routes', 'wire/handle', 'wire/hello'],
     'net_socket': ['stream_reader'],
     'net_ib/verbs': ['cell_reader'],
     'plugin/collnet': ['engine', 'schedule/operation', 'schedule/plan', 'schedule/server_schedules', 'stream'],
@@ -51,7 +51,7 @@ fuzzers = custom_target(
   'fuzzers',
   input: [fuzz_units, collnet, reduction_loops, core, recorder, base],
   output: 'fuzzers',
-  command: [clang, fuzz_flags, '@INPUT@', '-lfmt', '-Wl,--wrap=nanosleep,--allow-multiple-definition', '-o', '@OUTPUT@'],
+  command: [clang, fuzz_flags, '@INPUT@', '-lfmt', '-lsodium', '-Wl,--wrap=nanosleep,--allow-multiple-definition', '-o', '@OUTPUT@'],
   build_by_default: true,
 )
 

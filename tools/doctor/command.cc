@@ -10,6 +10,7 @@
 #include "tools/common/terminal.h"
 #include "tools/doctor/examination.h"
 #include "tools/doctor/report.h"
+#include "tools/doctor/settings_list.h"
 #include "tools/doctor/two_hosts.h"
 
 namespace braid::doctor {
@@ -23,6 +24,7 @@ struct Options {
   Subject subject;
   RailCheck check;
   bool env = false;
+  bool settings = false;
   bool json = false;
   bool strict = false;
   std::optional<bench::Endpoint> listen;
@@ -61,6 +63,9 @@ void declareOptions(CLI::App& command, Options& options) {
   }
   command.add_flag("--env", options.env, "Only print the shell lines that make NCCL load this Braid")
       ->excludes("--json", "--strict", "--listen", "--connect");
+  command
+      .add_flag("--settings", options.settings, "Only print every variable that Braid reads, and its meaning")
+      ->excludes("--json", "--strict", "--listen", "--connect", "--env");
   command.footer(
       "Exit status: 0 no error found, 1 an error (with --strict, a warning), 2 a wrong command line.");
 }
@@ -84,6 +89,7 @@ void runDoctor(Options& options) {
   const bool hasPeer = options.listen || options.connect;
   if (options.check.minGbps > 0 && !hasPeer)
     throw CLI::ValidationError("--min-gbps", "needs --listen or --connect");
+  if (options.settings) return tools::printWhole(listSettings());
   if (options.env) return tools::printWhole(environmentFor(options.subject));
 
   Checkup checkup = examineThisHost(options.subject);

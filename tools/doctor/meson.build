@@ -14,6 +14,7 @@ doctor_command = declare_dependency(
     'rail_trial.cc',
     'report_json.cc',
     'report_text.cc',
+    'settings_list.cc',
     'shell_lines.cc',
     'two_hosts.cc',
     'variables.cc',

@@ -90,7 +90,7 @@ Settings checkValues(Checkup& checkup) {
     }
   }
   auto settings = parseSettings(valid);
-  if (!settings.ok()) return {};
+  if (!settings.ok()) return defaultSettings();
   for (const std::string& odd : settings->oddValues)
     checkup.relay(Severity::kWarning, "variable-invalid", odd, "correct or unset it");
   return *settings;

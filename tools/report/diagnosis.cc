@@ -13,8 +13,6 @@ constexpr double kSecondsOfDoubt = 1;  // about which of two hosts wrote first
 constexpr double kMinBytesForARate = 1 << 20;
 constexpr double kTimesSlowerThatStandsOut = 3;
 
-bool mentions(const std::string& text, const char* words) { return text.find(words) != std::string::npos; }
-
 }  // namespace
 
 std::string linkText(const Job& job, const std::string& process, const RecordedConnection& connection) {
@@ -37,12 +35,10 @@ std::vector<Finding> findFirstError(const Job& job) {
     const std::string& witness = job.process(record->process).label;
     for (const RecordedConnection& connection : record->connections) {
       const Job::Process& peer = job.process(connection.peer);
-      // A peer's reason for closing may be about another link.
-      const bool closed = mentions(connection.failure, "was closed");
-      if (!closed && mentions(connection.failure, "unreachable on every rail"))
+      if (connection.failureCode == "unreachable")
         return {
             {"link", linkText(job, record->process, connection), witness + " says: " + connection.failure}};
-      const bool vanished = closed || mentions(connection.failure, "process has ended");
+      const bool vanished = connection.failureCode == "closed" || connection.failureCode == "peer-ended";
       if (vanished && peer.ofKind("error") == nullptr) {
         return {{"rank", peer.label,
                  fmt::format("It left without recording a network error, so see its own log. {} says: {}",

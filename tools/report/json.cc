@@ -17,6 +17,16 @@ std::string textAt(const Json& object, const char* name) {
   return printable(object.at(name).get<std::string>());
 }
 
+// Records of release 0.1.0 have these two facts only in words.
+void readOldWording(RecordedConnection& connection) {
+  const auto says = [&](const char* words) { return connection.failure.find(words) != std::string::npos; };
+  connection.failureCode = says("was closed")                  ? "closed"
+                           : says("unreachable on every rail") ? "unreachable"
+                           : says("process has ended")         ? "peer-ended"
+                                                               : "";
+  connection.cutOff = connection.waitingFor == "a path to the peer";
+}
+
 RecordedConnection connectionOf(const Json& object) {
   const std::string peer = textAt(object, "peer");
   RecordedConnection connection{.id = textAt(object, "id"),
@@ -36,6 +46,12 @@ RecordedConnection connectionOf(const Json& object) {
                                 .transferBytes = object.at("transfer_bytes"),
                                 .transferSeconds = object.at("transfer_seconds"),
                                 .retransmits = object.at("retransmits")};
+  if (object.contains("failure_code")) {
+    connection.failureCode = textAt(object, "failure_code");
+    connection.cutOff = object.at("cut_off");
+  } else {
+    readOldWording(connection);
+  }
   for (const Json& event : object.at("events"))
     connection.events.push_back({event.at("time"), textAt(event, "text")});
   return connection;

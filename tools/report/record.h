@@ -23,6 +23,8 @@ struct RecordedConnection {
   std::string state;
   std::string waitingFor;
   std::string failure;
+  std::string failureCode;
+  bool cutOff = false;
   double opened = 0;
   double moved = 0;
   uint64_t openRequests = 0;

@@ -83,7 +83,7 @@ class Stall {
     std::vector<Finding> links;
     std::map<std::string, std::set<std::string>> cutOffFrom;
     for (const Wait& wait : waits_) {
-      if (wait.connection->waitingFor != "a path to the peer") continue;
+      if (!wait.connection->cutOff) continue;
       cutOffFrom[wait.connection->peer].insert(wait.record->process);
       if (cutOffFrom[wait.record->process].insert(wait.connection->peer).second)
         links.push_back({"link", linkText(job_, wait.record->process, *wait.connection), textOf(wait)});

@@ -20,24 +20,26 @@ struct PortRange {
 };
 
 inline constexpr size_t kMaxReducers = 256;
+inline constexpr int kStockIbTimeout = 20;
+inline constexpr int kStockIbRetries = 7;
 
-// An empty optional leaves the choice to Braid or the kernel.
+// The defaults are those of the table. An empty optional leaves the choice to Braid or the kernel.
 struct Settings {
-  std::string transport = "auto";
+  std::string transport;
   std::optional<PortRange> portRange;
   NameFilter interfaces;
   std::string interfacesOrigin;  // "VARIABLE=value", for messages
   std::optional<int> ipVersion;
   std::optional<IpAddress> bootstrapAddress;
-  std::string congestion = "auto";
-  bool zeroCopy = true;
+  std::string congestion;
+  bool zeroCopy = false;
   std::string metricsFolder;
   std::optional<bool> bond;
   bool hasTopologyFile = false;
   bool hasGraphFile = false;
   bool forcesMerge = false;
   bool mergesNothing = false;
-  std::chrono::seconds peerTimeout{300};  // 0 is never
+  std::chrono::seconds peerTimeout{};  // 0 is never
 
   bool collNet = false;
   std::vector<HostAndPort> reducers;
@@ -86,15 +88,35 @@ struct Settings {
 
   // Whether NCCL may have been told about single NICs, by name or number.
   bool layoutIsGiven() const { return hasTopologyFile || hasGraphFile || forcesMerge; }
+
+  // How long a queue pair waits for an acknowledgement. A timeout of 0 is for ever, and so is the largest.
+  std::chrono::nanoseconds ibTimeForOneTry() const {
+    const int exponent = ibTimeout.value_or(kStockIbTimeout);
+    return std::chrono::nanoseconds(int64_t{4096} << (exponent == 0 ? 31 : exponent));
+  }
+  std::chrono::nanoseconds ibTimeForAllTries() const {
+    return ibTimeForOneTry() * (ibRetries.value_or(kStockIbRetries) + 1);
+  }
 };
 
 struct SettingSpec {
+  enum class Group : uint8_t { kOwn, kCollNet, kTcp, kRdma, kOther };
+  struct Default {
+    const char* text = "";
+    bool isValue = false;  // it is parsed like the user's; otherwise it says what happens without one
+  };
+
   const char* name;
+  Group group;
   Status (*parse)(const std::string& value, Settings& into);
+  Default byDefault;
+  const char* help;  // Markdown
 };
 
 // Later entries override earlier ones.
 std::span<const SettingSpec> settingsTable();
+
+Settings defaultSettings();
 
 using Environment = std::map<std::string, std::string>;
 Environment processEnvironment();

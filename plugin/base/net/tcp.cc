@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <array>
 #include <atomic>
@@ -17,11 +18,11 @@ void setOption(const Fd& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-// Keeps idle streams alive through middleboxes.
 void keepAlive(const Fd& socket) {
-  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10);
-  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, 24);
+  constexpr int kMaxProbes = 127;  // the kernel's limit
+  setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, timing::kDataKeepalive.count());
+  setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, timing::kSlowKeepalive.count());
+  setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, kMaxProbes);
   setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
@@ -127,10 +128,12 @@ Result<Fd> connect(const Source& source, const Endpoint& to, const Options& opti
   }
   sockaddr_storage address{};
   const socklen_t length = to.toSockaddr(address, source.interfaceIndex);
-  if (::connect(socket->get(), reinterpret_cast<sockaddr*>(&address), length) != 0 && errno != EINPROGRESS) {
-    return Status::fromErrno("TCP", errno, Blame::kPeer);
-  }
-  return socket;
+  if (::connect(socket->get(), reinterpret_cast<sockaddr*>(&address), length) == 0 || errno == EINPROGRESS)
+    return socket;
+  const int error = errno;
+  if (error != EADDRNOTAVAIL) return Status::fromErrno("TCP", error, Blame::kPeer);
+  return Status(Blame::kPeer, "no local port or address is free; widen net.ipv4.ip_local_port_range",
+                Code::kShortage);
 }
 
 Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes) {
@@ -141,34 +144,66 @@ Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes) {
   return bytesMoved(::recv(socket.get(), bytes.data(), bytes.size(), 0));
 }
 
-Duration roundTrip(const Fd& socket) { return std::chrono::microseconds(infoOf(socket).tcpi_rtt); }
-
 uint32_t retransmits(const Fd& socket) { return infoOf(socket).tcpi_total_retrans; }
 
-Duration KeepaliveProbe::silence(const Fd& socket) {
-  using namespace std::chrono_literals;
-  if (!std::exchange(asking_, true)) {
-    setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
-    setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
-  }
-  const tcp_info info = infoOf(socket);
-  if (info.tcpi_state == TCP_CLOSE) return Duration::max();
-  const Duration quiet =
-      std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
-  // Quiet alone proves nothing, and neither does one lost packet.
-  if (info.tcpi_retransmits >= 2) return quiet;
-  if (info.tcpi_probes < 2) return {};
-  // The quiet may have begun long before the first probe.
-  return std::min<Duration>(quiet - 1s, (info.tcpi_probes - 1) * 1500ms);
+size_t unacknowledgedBytes(const Fd& socket) {
+  int bytes = 0;
+  ioctl(socket.get(), TIOCOUTQ, &bytes);
+  return bytes;
 }
 
-void KeepaliveProbe::relax(const Fd& socket) {
-  if (std::exchange(asking_, false)) keepAlive(socket);
+void resetOnClose(const Fd& socket) {
+  const ::linger never{1, 0};
+  setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &never, sizeof never);
+}
+
+size_t ephemeralPorts() {
+  constexpr size_t kLinuxDefault = 28232;
+  const auto range = split(readSmallFile("/proc/sys/net/ipv4/ip_local_port_range"), '\t');
+  if (range.size() != 2) return kLinuxDefault;
+  return parseInteger(range[1]).value_or(0) - parseInteger(range[0]).value_or(0) + 1;
+}
+
+Health Keepalive::health(const Fd& socket, bool probing) {
+  using std::chrono::microseconds;
+  using std::chrono::milliseconds;
+  constexpr int kFastProbes = 32;
+  const tcp_info info = infoOf(socket);
+  const bool fast = (probing || usualIdle_ < timing::kDataKeepalive) && info.tcpi_probes < kFastProbes;
+  apply(socket, probing ? timing::kFastKeepalive : usualIdle_,
+        fast ? timing::kFastKeepalive : timing::kSlowKeepalive);
+
+  Health health{.ended = info.tcpi_state == TCP_CLOSE,
+                .retries = std::max(info.tcpi_retransmits, info.tcpi_probes),
+                .sinceHeard = milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
+                .roundTrip = microseconds(info.tcpi_rtt)};
+  if (info.tcpi_retransmits > 0) {
+    health.overdue = health.sinceHeard;
+    health.packetBytes = std::min<size_t>(info.tcpi_snd_mss, unacknowledgedBytes(socket));
+  } else if (info.tcpi_probes > 0) {
+    // The quiet may have begun long before the first probe.
+    const Duration probed = (info.tcpi_probes - 1) * Duration(timing::kFastKeepalive) * 3 / 2;
+    health.overdue = std::min<Duration>(health.sinceHeard - timing::kFastKeepalive, probed);
+  }
+  return health;
+}
+
+void Keepalive::setIdleTime(const Fd& socket, std::chrono::seconds idle) {
+  usualIdle_ = idle;
+  apply(socket, idle, timing::kFastKeepalive);
+}
+
+void Keepalive::apply(const Fd& socket, std::chrono::seconds idle, std::chrono::seconds interval) {
+  if (std::exchange(interval_, interval) != interval)
+    setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, static_cast<int>(interval.count()));
+  if (std::exchange(idle_, idle) != idle)
+    setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(idle.count()));
 }
 
 Status outcomeOf(ssize_t result) {
   const int error = errno;
-  if (result == 0) return {Blame::kPeer, "the peer closed the connection (its process ended or aborted)"};
+  if (result == 0)
+    return {Blame::kPeer, "the peer closed the connection (its process ended or aborted)", Code::kClosed};
   if (error == EAGAIN || error == EINTR) return {};
   return Status::fromErrno("TCP", error, error == EFAULT || error == ENOMEM ? Blame::kSystem : Blame::kPeer);
 }

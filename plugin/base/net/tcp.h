@@ -6,9 +6,10 @@
 #include <string>
 
 #include "plugin/base/config/settings.h"
+#include "plugin/base/config/timing.h"
 #include "plugin/base/net/address.h"
+#include "plugin/base/net/health.h"
 #include "plugin/base/os/fd.h"
-#include "plugin/base/util/clock.h"
 
 namespace braid::tcp {
 
@@ -48,19 +49,29 @@ Result<Fd> connect(const Source& source, const Endpoint& to, const Options& opti
 Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes);
 Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes);
 
-// As the kernel has measured it.
-Duration roundTrip(const Fd& socket);
 uint32_t retransmits(const Fd& socket);
+// Sent or queued, and not acknowledged by the peer's kernel.
+size_t unacknowledgedBytes(const Fd& socket);
 
-// Tells whether the peer's kernel still answers. It sends no data, so it suits either end of a stream.
-class KeepaliveProbe {
+// The peer then sees a reset, which it cannot mistake for the end of this process. Unsent data is dropped.
+void resetOnClose(const Fd& socket);
+
+// How many local ports connections to one address can use.
+size_t ephemeralPorts();
+
+// Asks whether the peer's kernel still answers. It sends no data, so it suits either end of a stream.
+class Keepalive {
  public:
-  // How long an answer has been overdue. The first call makes keep-alive ask every second.
-  Duration silence(const Fd& socket);
-  void relax(const Fd& socket);
+  // With `probing`, and until a call without it, the kernel asks every second.
+  Health health(const Fd& socket, bool probing);
+  void setIdleTime(const Fd& socket, std::chrono::seconds idle);
 
  private:
-  bool asking_ = false;
+  void apply(const Fd& socket, std::chrono::seconds idle, std::chrono::seconds interval);
+
+  std::chrono::seconds usualIdle_ = timing::kDataKeepalive;
+  std::chrono::seconds idle_ = timing::kDataKeepalive;
+  std::chrono::seconds interval_ = timing::kSlowKeepalive;
 };
 
 // What a call that moved nothing means: success if it would block. `result` is 0 or -1, with errno.

@@ -10,12 +10,17 @@ Epoll::Epoll() {
   if (set.ok()) set_ = std::move(*set);
 }
 
-Status Epoll::watch(int descriptor, uint32_t events, uint64_t key) {
+Status Epoll::add(int descriptor, uint32_t events, uint64_t key) {
   BRAID_TRY(status_);
   epoll_event event{.events = events, .data = {.u64 = key}};
-  if (epoll_ctl(set_.get(), EPOLL_CTL_MOD, descriptor, &event) == 0) return {};
-  if (errno == ENOENT && epoll_ctl(set_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0) return {};
+  if (epoll_ctl(set_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0) return {};
   return Status::fromErrno("cannot watch a socket", errno);
+}
+
+Status Epoll::watch(int descriptor, uint32_t events, uint64_t key) {
+  epoll_event event{.events = events, .data = {.u64 = key}};
+  return epoll_ctl(set_.get(), EPOLL_CTL_MOD, descriptor, &event) == 0 ? Status()
+                                                                       : add(descriptor, events, key);
 }
 
 void Epoll::forget(int descriptor) { epoll_ctl(set_.get(), EPOLL_CTL_DEL, descriptor, nullptr); }

@@ -16,6 +16,7 @@ class Epoll {
   // Why the set could not be made.
   const Status& status() const { return status_; }
 
+  Status add(int descriptor, uint32_t events, uint64_t key);
   // Starts watching a descriptor, or changes how.
   Status watch(int descriptor, uint32_t events, uint64_t key);
   void forget(int descriptor);

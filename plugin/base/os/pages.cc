@@ -1,6 +1,7 @@
 #include "plugin/base/os/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <new>
 
@@ -17,6 +18,10 @@ Pages::Pages(size_t size) : size_(size) {
 
 Pages::~Pages() { munmap(data_, size_); }
 
-void Pages::release() { madvise(data_, size_, MADV_DONTNEED); }
+void Pages::release(size_t offset, size_t size) {
+  const size_t page = getpagesize();
+  const size_t first = (offset + page - 1) / page * page;
+  if (first < offset + size) madvise(data_ + first, offset + size - first, MADV_DONTNEED);
+}
 
 }  // namespace braid

@@ -17,7 +17,9 @@ class Pages {
   size_t size() const { return size_; }
 
   // Discards the contents.
-  void release();
+  void release() { release(0, size_); }
+  // Of the pages that begin in this range.
+  void release(size_t offset, size_t size);
 
  private:
   std::byte* data_;

@@ -15,11 +15,39 @@ enum class Blame : uint8_t {
   kPeer = 3,    // the other end or the way to it
 };
 
+// What went wrong, where code acts on it. The values travel on the wire.
+enum class Code : uint8_t {
+  kOther = 0,
+  // Of a lane or a dial:
+  kClosed = 1,  // in order, by the peer or by the end of its process
+  kReset = 2,
+  kRefused = 3,
+  kSilent = 4,
+  kLinkDown = 5,
+  kShortage = 6,  // of descriptors or ports
+  // Of a connection, which new lanes would not cure:
+  kMalformed = 16,
+  kBadAddress = 17,
+  kAborted = 18,
+  kConnectionClosed = 19,
+  kPeerEnded = 20,
+  kUnreachable = 21,
+  kPeerFailed = 22,
+  // Of a transport's discovery:
+  kAbsent = 32,      // the host lacks its library or hardware, which is normal
+  kOutclassed = 33,  // falling back to TCP would be far slower than what the host has without Braid
+  // Of CollNet:
+  kRelayed = 48,  // another rank has told of it
+};
+
+// As flight records have it.
+const char* nameOf(Code code);
+
 // Success, which costs a null pointer, or a failure with a message for the user.
 class [[nodiscard]] Status {
  public:
   Status() = default;
-  [[gnu::cold]] Status(Blame blame, std::string message, int errorNumber = 0);
+  [[gnu::cold]] Status(Blame blame, std::string message, Code code = Code::kOther, int errorNumber = 0);
 
   // "<action>: <errno in words>", with the cure where one is known.
   [[gnu::cold]] static Status fromErrno(const std::string& action, int errorNumber,
@@ -28,6 +56,7 @@ class [[nodiscard]] Status {
   bool ok() const { return !failure_; }
   Blame blame() const { return failure_->blame; }
   const std::string& message() const { return failure_->message; }
+  Code code() const { return failure_ ? failure_->code : Code::kOther; }
   int errorNumber() const { return failure_ ? failure_->errorNumber : 0; }
 
   // The same failure as "<context>: <message>".
@@ -37,6 +66,7 @@ class [[nodiscard]] Status {
   struct Failure {
     Blame blame;
     std::string message;
+    Code code;
     int errorNumber;
   };
   std::shared_ptr<const Failure> failure_;

@@ -1,4 +1,4 @@
-// SHA-256 (FIPS 180-4) and its HMAC (RFC 2104). They are written out because the plugin may need only libc.
+// SHA-256 and its HMAC, from libsodium. These three need no sodium_init(), which would be the host program's.
 #pragma once
 
 #include <array>

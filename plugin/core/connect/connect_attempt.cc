@@ -1,188 +1,191 @@
 #include "plugin/core/connect/connect_attempt.h"
 
-#include <map>
+#include <numeric>
 
-#include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
-#include "plugin/core/path/path_log.h"
+#include "plugin/core/control_plane.h"
 
 namespace braid {
 namespace {
 
-using namespace std::chrono_literals;
-using Stage = Dial::Stage;
-
-constexpr int kStockRetrySleepMs = 100;
-constexpr int kMaxGrowth = 10;              // of pauses and timeouts, unless the user counts the retries
-constexpr Duration kRouteTimeout = 3500ms;  // outlasts two lost SYNs; each round adds as much again
-constexpr Duration kRouteMemory = 60s;
-constexpr int kMaxHangUps = 8;
-constexpr Duration kFailingWorthAWarning = 3s;
-constexpr Duration kSilenceWorthAWarning = 30s;
-
-// Which route lately led to each peer address, so that only one connection waits for those that do not.
-struct RouteMemory {
-  using Key = std::pair<std::string, std::string>;
-  static Key keyOf(const Route& best) { return {best.source.device, best.destination.address.text()}; }
-
-  std::mutex mutex;
-  struct Entry {
-    size_t index = 0;
-    Time until;
-  };
-  std::map<Key, Entry> working;
-};
+constexpr uint32_t kMaxBackoffGrowth = 10;  // unless the user counts the retries
 
 }  // namespace
 
-ConnectAttempt::ConnectAttempt(const Host& host, DialPlan plan, std::vector<Route> routes, uint32_t bulkLanes)
-    : host_(host), plan_(std::move(plan)), routes_(std::move(routes)), bulkLanes_(bulkLanes) {
-  auto& memory = perProcess<RouteMemory>();
-  const std::lock_guard lock(memory.mutex);
-  if (const auto known = memory.working.find(RouteMemory::keyOf(routes_[0])); known != memory.working.end()) {
-    if (started_ < known->second.until) firstRoute_ = known->second.index;
-  }
+ConnectAttempt::ConnectAttempt(DialPlan plan, const std::vector<Route>& routes, uint32_t bulkLanes)
+    : caller_(plan.caller),
+      bulkLanes_(bulkLanes),
+      plan_(plan),
+      candidates_{.peer = plan.peer, .device = plan.device, .dialFactory = dialFactoryFor(plan)} {
+  std::vector<Path> paths;
+  paths.reserve(routes.size());
+  for (const Route& route : routes) paths.push_back({route});
+  search(std::move(paths));
+}
+
+void ConnectAttempt::search(std::vector<Path> paths) {
+  search_.reset();
+  candidates_.paths = std::move(paths);
+  errors_.assign(candidates_.paths.size(), 0);
+  PathSearch::Plan plan{.order = std::vector<size_t>(errors_.size()), .pace = Pace::kConnect};
+  std::iota(plan.order.begin(), plan.order.end(), 0);
+  plan.backoff = [&settings = plan_->plane.host.settings](uint32_t failures) {
+    const Duration sleep =
+        settings.retrySleepMs ? std::chrono::milliseconds(*settings.retrySleepMs) : timing::kStockRetrySleep;
+    return sleep * (settings.connectRetries ? failures : std::min(failures, kMaxBackoffGrowth));
+  };
+  search_ = std::make_unique<PathSearch>(candidates_, std::move(plan));
 }
 
 Result<std::shared_ptr<SendConnection>> ConnectAttempt::poll() {
   const std::lock_guard lock(mutex_);
-  auto ready = advance();
-  BRAID_TRY(ready.status());
-  return *ready ? conclude() : std::shared_ptr<SendConnection>();
+  auto ready = advance(timing::now());
+  if (!ready.ok()) end(ready.status());
+  BRAID_TRY(failure_);
+  return *ready ? conclude() : nullptr;
 }
 
 void ConnectAttempt::onTick() {
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) (void)advance();  // poll() will report it
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  if (const auto ready = advance(timing::now()); !ready.ok()) end(ready.status());  // poll() will report it
 }
 
 void ConnectAttempt::cancel() {
   const std::lock_guard lock(mutex_);
-  dial_.reset();
-  failure_ = {Blame::kUsage, "the connect is over"};
+  end({Blame::kUsage, "the connect is over"});
 }
 
-Path ConnectAttempt::path() const {
-  Path path = otherRails_.empty() ? Path() : otherRails_.back();
-  if (!plan_.device.can(path.ownRail).ridesHandshake || otherRails_.empty())
-    path.route = routes_[(firstRoute_ + failures_.size()) % routes_.size()];
-  return path;
+void ConnectAttempt::end(const Status& cause) {
+  failure_ = cause;
+  found_ = {};
+  search_.reset();
+  candidates_ = {};
+  plan_.reset();
 }
 
-std::string ConnectAttempt::peer() const {
-  const Hello* answer = dial_->speaker().answer();
-  if (answer == nullptr || answer->verdict != Hello::Verdict::kAccepted)
-    return path().route.destination.text();
-  return printable(answer->text) + " at " + path().route.text();
-}
-
-Result<bool> ConnectAttempt::advance() {
+Result<bool> ConnectAttempt::advance(Time now) {
+  using Kind = PathSearch::Outcome::Kind;
   BRAID_TRY(failure_);
-  const Time now = Clock::now();
-  if (!dial_) {
-    if (now < dialStart_) return false;
-    dial_.emplace(plan_, path(), DialRequest());
-    dialStart_ = now;
+  // The background thread may have found it long ago.
+  if (found_.dial && found_.dial->advance() == Dial::Stage::kReady) return true;
+  found_ = {};
+  PathSearch::Outcome outcome = search_->poll(now);
+  if (outcome.kind == Kind::kFound) {
+    found_ = std::move(outcome);
+    return true;
   }
-  const Stage stage = dial_->advance();
-  if (stage == Stage::kReady) return true;
-  if (stage == Stage::kWaiting && now - dialStart_ > kSilenceWorthAWarning &&
-      !std::exchange(warnedOfSilence_, true))
-    log::alert(peer() + " took the connection but does not answer; is the peer stopped?");
-  const bool timedOut =
-      stage == Stage::kConnecting && now - dialStart_ > kRouteTimeout * std::min(rounds_ + 1, kMaxGrowth);
-  if (!timedOut && !Dial::isFailure(stage)) return false;
-
-  const Status cause = timedOut ? Status::fromErrno("TCP", ETIMEDOUT, Blame::kPeer) : dial_->failure().cause;
-  if (stage == Stage::kNoLane) {
-    failure_ = tryNextRail(cause.within("connecting to " + peer()));
-  } else if (cause.blame() != Blame::kPeer) {
-    failure_ = cause;
-  } else if (!dial_->speaker().wasHungUpOn() || ++hangUps_ > kMaxHangUps) {
-    failure_ = tryNextRoute(cause, stage == Stage::kRefused || stage == Stage::kEnded, now);
-  }
-  dial_.reset();
-  BRAID_TRY(failure_);
+  if (outcome.kind == Kind::kPeerEnded)
+    return errors::cannotConnect(peerName(outcome) + " (" + outcome.cause.message() + ")", Code::kOther);
+  if (outcome.kind == Kind::kFailed) BRAID_TRY(noteFailure(outcome, now));
+  if (outcome.kind == Kind::kFailed || now - judgedAt_ >= timing::kTick) BRAID_TRY(judge(now));
   return false;
 }
 
-// Each gets one try. A setting that is wrong would be wrong on all.
-Status ConnectAttempt::tryNextRail(const Status& cause) {
-  if (!railFailure_.ok()) {
-    otherRails_.pop_back();
-    return otherRails_.empty() ? railFailure_ : Status();
-  }
-  railFailure_ = cause;
-  const RailList& railList = dial_->speaker().answer()->railList;
-  if (cause.blame() == Blame::kUsage || !railList.isSound() || plan_.device.can().ridesHandshake)
-    return cause;
-  std::vector<std::pair<uint8_t, uint8_t>> pairs{{0, 0}};
-  for (const Path& other : planPaths(host_, plan_.device, railList, path())) {
-    if (std::ranges::count(pairs, std::pair(other.ownRail, other.peerRail)) != 0) continue;
-    pairs.emplace_back(other.ownRail, other.peerRail);
-    otherRails_.insert(otherRails_.begin(), other);
-  }
-  return otherRails_.empty() ? cause : Status();
-}
-
-Status ConnectAttempt::tryNextRoute(const Status& cause, bool refused, Time now) {
-  const Path failed = path();
-  if (!otherRails_.empty() && plan_.device.can(failed.ownRail).ridesHandshake) return tryNextRail(cause);
+Status ConnectAttempt::noteFailure(const PathSearch::Outcome& outcome, Time now) {
+  using Stage = Dial::Stage;
+  if (outcome.stage == Stage::kDeclined || outcome.stage == Stage::kNoLane) return tryOtherRails(outcome);
+  const Code code = outcome.cause.code();
+  if (outcome.dial && outcome.stage != Stage::kHungUp) ++errors_[outcome.path];
   // A bound port also refuses what arrives through another NIC, so its refusal proves nothing.
-  refusedThisRound_ |= refused && !failed.route.bound();
-  failures_.push_back(failed.route.text() + " (" + cause.message() + ")");
-  return failures_.size() < routes_.size() ? Status() : endRound(now);
-}
-
-Status ConnectAttempt::endRound(Time now) {
-  const Settings& settings = plan_.settings;
-  refusedSince_ =
-      std::exchange(refusedThisRound_, false) ? refusedSince_.value_or(now) : std::optional<Time>();
-  const bool dead = refusedSince_ && now - *refusedSince_ >= kRefusalsThatMeanDeath;
-  const bool late = settings.peerTimeout > 0s && now - started_ > settings.peerTimeout;
-  const std::string tried = join(std::exchange(failures_, {}), ", nor to ");
-  ++rounds_;
-  if (settings.connectRetries ? rounds_ > *settings.connectRetries : dead || late) {
-    return {Blame::kPeer,
-            "cannot connect to " + tried +
-                (refusedSince_ ? ". The peer's process has ended, or a firewall rejects the port"
-                               : ". Check NCCL_SOCKET_IFNAME, the routes and the security group")};
+  const Route& route = candidates_.paths[outcome.path].route;
+  if (route.bound()) return {};
+  if (code == Code::kRefused || outcome.stage == Stage::kHungUp) {
+    refusedSince_ = refusedSince_.value_or(now);
+  } else if (route.destination.address == candidates_.paths[0].route.destination.address) {
+    refusedSince_.reset();
   }
-  if (now - started_ > kFailingWorthAWarning && !refusedSince_ && !std::exchange(warnedOfFailures_, true))
-    warnOfChange(routes_[0].destination.text() + " is unreachable; still trying",
-                 "cannot connect to " + tried);
-  const int growth = settings.connectRetries ? rounds_ : std::min(rounds_, kMaxGrowth);
-  dialStart_ = now + std::chrono::milliseconds(settings.retrySleepMs.value_or(kStockRetrySleepMs)) * growth;
   return {};
 }
 
-void ConnectAttempt::tellOfDetours() const {
-  if (!railFailure_.ok()) {
-    warnOfChange(
-        "going on without " + plan_.device.rail().info().name + ", over " + path().text(plan_.device),
-        railFailure_.message());
+// Each gets one try. A setting that is wrong would be wrong on all.
+Status ConnectAttempt::tryOtherRails(const PathSearch::Outcome& outcome) {
+  if (!railFailure_.ok()) return {};
+  const Hello* answer = outcome.dial->answer();
+  if (answer == nullptr) return outcome.cause;
+  Status cause = outcome.cause.within("connecting to " + peerName(outcome));
+  if (cause.blame() == Blame::kUsage || !answer->railList.isSound() || plan_->device.can().ridesHandshake)
+    return cause;
+  const Path failed = candidates_.paths[outcome.path];
+  std::vector<Path> others;
+  for (Path other : planPaths(plan_->plane.host, plan_->device, answer->railList, failed)) {
+    if ((other.ownRail == 0 && other.peerRail == 0) ||
+        std::ranges::count(others, other.pair(), &Path::pair) != 0)
+      continue;
+    if (!plan_->device.can(other.ownRail).ridesHandshake) other.route = failed.route;
+    others.push_back(std::move(other));
   }
-  if (failures_.empty()) return;
-  const size_t index = (firstRoute_ + failures_.size()) % routes_.size();
-  auto& memory = perProcess<RouteMemory>();
-  const std::lock_guard lock(memory.mutex);
-  RouteMemory::Entry& known = memory.working[RouteMemory::keyOf(routes_[0])];
-  if (std::exchange(known, {index, Clock::now() + kRouteMemory}).index != index)
-    log::alert("cannot reach " + join(failures_, ", nor ") + "; using " + routes_[index].text());
+  if (others.empty()) return cause;
+  railFailure_ = cause;
+  search(std::move(others));
+  return {};
 }
 
-Result<std::shared_ptr<SendConnection>> ConnectAttempt::conclude() {
-  const RailList& railList = dial_->speaker().answer()->railList;
-  if (!railList.isSound()) return malformed("a hello with a damaged list of rails");
-  PeerPaths peerPaths{plan_.device, peer(), planPaths(host_, plan_.device, railList, path()), nullptr,
-                      plan_.settings.peerTimeout};
-  peerPaths.caller = dialFactoryFor(plan_);
-  const wire::EagerLimits limits = wire::eagerLimitsFor(dial_->speaker().roundTrip());
-  auto lanes = dial_->commit();
-  if (lanes.ok()) tellOfDetours();
-  dial_.reset();
-  failure_ = {Blame::kUsage, "the connect is over"};
-  // The commit may have arrived all the same. Recovery knows what to do either way.
-  return std::make_shared<SendConnection>(std::move(peerPaths), std::move(lanes), limits, bulkLanes_);
+Status ConnectAttempt::judge(Time now) {
+  judgedAt_ = now;
+  const ConnectRecord record{.elapsed = now - started_,
+                             .refusedFor = now - refusedSince_.value_or(now),
+                             .errors = *std::ranges::max_element(errors_),
+                             .triedAll = search_->failures().size() == errors_.size(),
+                             .peer = plan_->peer->evidence(now)};
+  if (record.triedAll && !railFailure_.ok()) return railFailure_;
+  const auto cause = [&] {
+    return errors::cannotConnect(failuresText(), refusedSince_ ? Code::kRefused : Code::kSilent);
+  };
+  if (isHopeless(record, plan_->plane.host.settings)) return cause();
+  const Endpoint& peer = candidates_.paths[0].route.destination;
+  if (record.peer.isSlow) {
+    if (record.elapsed > timing::kNoAnswerWorthAWarning && !std::exchange(warnedOfSilence_, true))
+      plan_->peer->tell({Event::Kind::kNoAnswer, peer.text()});
+  } else if (record.triedAll && record.elapsed > timing::kOutageWorthAWarning &&
+             !std::exchange(warnedOfFailures_, true)) {
+    plan_->peer->tell({.kind = Event::Kind::kStillConnecting, .peer = peer.text(), .cause = cause()});
+  }
+  return {};
+}
+
+std::string ConnectAttempt::peerName(const PathSearch::Outcome& outcome) const {
+  const Route& route = candidates_.paths[outcome.path].route;
+  const Hello* answer = outcome.dial->answer();
+  return answer == nullptr || answer->name.empty() ? route.destination.text()
+                                                   : answer->name + " at " + route.text();
+}
+
+std::string ConnectAttempt::failuresText() const {
+  std::vector<std::string> texts;
+  for (const auto& [path, cause] : search_->failures(found_.dial ? std::optional(found_.path) : std::nullopt))
+    texts.push_back(candidates_.paths[path].route.text() + " (" + cause.message() + ")");
+  return join(texts, ", nor to ");
+}
+
+void ConnectAttempt::tellOfDetours() const {
+  const Path& path = candidates_.paths[found_.path];
+  if (!railFailure_.ok()) {
+    plan_->peer->tell({.kind = Event::Kind::kOtherRail,
+                       .path = plan_->device.rail().info().name,
+                       .other = path.text(plan_->device),
+                       .cause = railFailure_},
+                      path.pair());
+  } else if (found_.path > 0) {
+    plan_->peer->tell({.kind = Event::Kind::kOtherRoute, .path = failuresText(), .other = path.route.text()});
+  }
+}
+
+std::shared_ptr<SendConnection> ConnectAttempt::conclude() {
+  const DialPlan& plan = *plan_;
+  const Path& first = candidates_.paths[found_.path];
+  route_ = first.route;
+  auto sender = std::make_shared<SendConnection>(
+      PeerPaths{plan.peer, peerName(found_), plan.device,
+                planPaths(plan.plane.host, plan.device, found_.dial->answer()->railList, first),
+                dialFactoryFor(plan), plan.plane.host.settings.peerTimeout},
+      eagerLimits.value_or(wire::eagerLimitsFor(found_.dial->roundTrip())), bulkLanes_);
+  // Once it has the commit, the receiver may call.
+  plan.plane.directory.addSender({plan.caller, plan.token}, sender);
+  sender->start(found_.dial->commit());
+  tellOfDetours();
+  end({Blame::kUsage, "the connect is over"});
+  return sender;
 }
 
 }  // namespace braid

@@ -1,57 +1,58 @@
 #pragma once
 
-#include "plugin/core/connect/dialer.h"
+#include "plugin/core/connect/client_handshake.h"
 #include "plugin/core/connection/send_connection.h"
 
 namespace braid {
 
-// A connect that NCCL is polling, or has abandoned. It tries each route in turn, round after round, and other
+// A connect that NCCL is polling, or has abandoned. It searches the routes to the peer, and then the other
 // rails if the peer answers but the chosen ones do not work. Its calls are safe from any thread.
 class ConnectAttempt {
  public:
-  ConnectAttempt(const Host& host, DialPlan plan, std::vector<Route> routes, uint32_t bulkLanes);
+  ConnectAttempt(DialPlan plan, const std::vector<Route>& routes, uint32_t bulkLanes);
 
-  const Token& caller() const { return plan_.caller; }
+  const Token& caller() const { return caller_; }
 
   // Null until the connection is made.
   Result<std::shared_ptr<SendConnection>> poll();
   // The one that worked, once it is made.
-  Route route() const { return path().route; }
+  const Route& route() const { return route_; }
 
   // For the background thread: sends the hello in time, and closes sockets that the peer has given up.
   void onTick();
   void cancel();
 
+  // In place of the limits that suit the round trip.
+  std::optional<wire::EagerLimits> eagerLimits;
+
  private:
-  Path path() const;
-  std::string peer() const;
-  Result<bool> advance();
-  Status tryNextRail(const Status& cause);
-  Status tryNextRoute(const Status& cause, bool refused, Time now);
-  Status endRound(Time now);
+  void search(std::vector<Path> paths);
+  Result<bool> advance(Time now);
+  Status noteFailure(const PathSearch::Outcome& outcome, Time now);
+  Status tryOtherRails(const PathSearch::Outcome& outcome);
+  Status judge(Time now);
+  std::string peerName(const PathSearch::Outcome& outcome) const;
+  std::string failuresText() const;
   void tellOfDetours() const;
-  Result<std::shared_ptr<SendConnection>> conclude();
+  std::shared_ptr<SendConnection> conclude();
+  void end(const Status& cause);
 
-  std::mutex mutex_;
-  const Host& host_;
-  const DialPlan plan_;
-  const std::vector<Route> routes_;
+  const Token caller_;
   const uint32_t bulkLanes_;
-  std::optional<TcpDial> dial_;
+  const Time started_ = timing::now();
+  std::mutex mutex_;
   Status failure_;
-
-  size_t firstRoute_ = 0;
-  std::vector<std::string> failures_;  // of this round, one for each route tried
-  std::vector<Path> otherRails_;       // yet to be tried, the present one last
-  Status railFailure_;                 // the first
-  int rounds_ = 0;
-  int hangUps_ = 0;
-  bool refusedThisRound_ = false;
-  bool warnedOfSilence_ = false;
-  bool warnedOfFailures_ = false;
+  Route route_;
+  std::optional<DialPlan> plan_;  // until it ends
+  PeerPaths candidates_;
+  std::unique_ptr<PathSearch> search_;
+  PathSearch::Outcome found_;
+  std::vector<uint32_t> errors_;  // of each candidate
   std::optional<Time> refusedSince_;
-  Time started_ = Clock::now();
-  Time dialStart_ = started_;
+  Status railFailure_;  // of the chosen rails, once the search has turned to others
+  Time judgedAt_ = started_;
+  bool warnedOfFailures_ = false;
+  bool warnedOfSilence_ = false;
 };
 
 }  // namespace braid

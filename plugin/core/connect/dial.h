@@ -1,22 +1,28 @@
-// Calls to the peer as recovery sees them. The real ones are handshakes over TCP; tests script their own.
+// Calls to the peer as connections see them. The real ones are ClientHandshakes.
 #pragma once
 
-#include "plugin/core/path/paths.h"
+#include "plugin/core/peer/paths.h"
 
 namespace braid {
 
 // A lane fresh from its handshake.
 struct OpenedLane {
   std::unique_ptr<Lane> lane;
-  LaneRole role;
+  std::unique_ptr<Lane> returnLane;  // beside a message lane that is one-way
+  LaneRole role{};
   uint8_t bulkIndex = 0;
   uint8_t rail = 0;    // of this end's device
   uint8_t path = 0;    // only a sender's
   uint32_t epoch = 0;  // each new message lane begins a later one
-  IpAddress from;      // only a receiver's
+
+  // For one that is of no use. The peer must not take its end for that of the connection.
+  void abandon() const {
+    if (lane) lane->abandon();
+    if (returnLane) returnLane->abandon();
+  }
 };
 
-// Why a connection has lost its lanes.
+// What is wrong with a lane.
 struct PathFault {
   Status cause;
   uint8_t rail = 0;
@@ -26,7 +32,7 @@ struct PathFault {
 
 struct DialRequest {
   enum class Purpose : uint8_t {
-    kMessageLane,  // with its return lane, where one is needed
+    kMessageLane,
     kBulkLane,
     kReconnect,  // a receiver asks its sender for new lanes
   };
@@ -34,13 +40,15 @@ struct DialRequest {
   Purpose purpose = Purpose::kMessageLane;
   uint32_t epoch = 0;
   uint8_t bulkIndex = 0;
-  PathFault reconnectRequest;
+  // Of a reconnect request:
+  PathFault fault;
+  Hello::Condition condition{};
 };
 
 // What an end says of a connection that is over.
 struct CloseRecord {
   Status cause;
-  uint32_t landed = 0;  // a receiver's last acknowledgement, which may have been lost
+  std::optional<uint32_t> landed;  // a receiver's last acknowledgement, which may have been lost
 };
 
 // One try on one path. It never blocks.
@@ -54,25 +62,31 @@ class Dial {
     // Failures:
     kNoRoute,
     kRefused,
-    kNoLane,  // the peer answers, but these rails do not work
-    kEnded,   // the peer's end of the connection is over
+    kHungUp,    // by a busy listener, or by a proxy with nobody behind it
+    kDeclined,  // by this process or the peer's, which says nothing about the path
+    kNoLane,    // the peer answers, but these rails do not work
+    kEnded,     // the peer's end of the connection is over
   };
   static bool isFailure(Stage stage) { return stage > Stage::kReady; }
 
   virtual ~Dial() = default;
 
   virtual Stage advance() = 0;
-  // After a failure. Only with kEnded does `landed` count.
+  // After a failure.
   virtual CloseRecord failure() const = 0;
-  // Once ready. Until then the peer uses none of the lanes.
-  virtual Result<std::vector<OpenedLane>> commit() = 0;
+  // Once ready. Until then the peer does not use the lane.
+  virtual Result<OpenedLane> commit() = 0;
+
+  // Null until the peer's process has answered.
+  virtual const Hello* answer() const { return nullptr; }
+  virtual Duration roundTrip() const { return {}; }
 };
 
-// Makes the calls of one connection.
+// Makes the dials of one connection.
 class DialFactory {
  public:
   virtual ~DialFactory() = default;
-  virtual std::unique_ptr<Dial> dial(const Path& path, const DialRequest& dialRequest) = 0;
+  virtual std::unique_ptr<Dial> dial(const Path& path, const DialRequest& request) = 0;
 };
 
 }  // namespace braid

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <vector>
 
 #include "plugin/base/net/tcp.h"
-#include "plugin/core/wire/handshake.h"
+#include "plugin/core/wire/hello.h"
 
 namespace braid {
 
@@ -18,8 +19,8 @@ class ListenSockets {
   // As describe(), for each rail of a device.
   Result<std::vector<RailList::Entry>> list(const Device& device);
 
-  // Only ever grows.
-  const std::vector<Fd>& sockets() const { return sockets_; }
+  // Only ever grows, and keeps its entries in place.
+  const std::deque<Fd>& sockets() const { return sockets_; }
   size_t interfaceOf(size_t socket) const { return interfaces_[socket]; }
 
  private:
@@ -32,7 +33,7 @@ class ListenSockets {
 
   const Host& host_;
   std::vector<Entry> entries_;
-  std::vector<Fd> sockets_;
+  std::deque<Fd> sockets_;
   std::vector<size_t> interfaces_;  // of each socket
 };
 

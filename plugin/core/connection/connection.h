@@ -5,12 +5,11 @@
 #include <string>
 
 #include "plugin/base/util/quick_lock.h"
+#include "plugin/core/connection/state.h"
 #include "plugin/core/datapath/meter.h"
 #include "plugin/core/device/memory_registry.h"
-#include "plugin/core/path/path_search.h"
-#include "plugin/core/path/peer_paths.h"
-#include "plugin/core/path/watchdog.h"
-#include "plugin/core/wire/packets.h"
+#include "plugin/core/peer/liveness_detector.h"
+#include "plugin/core/peer/path_search.h"
 
 namespace braid {
 namespace recorder {
@@ -25,21 +24,24 @@ struct Request {
   Connection* owner = nullptr;
 };
 
-// What the two ends of a one-way connection have in common: lanes, memory, faults and timers.
+// What the two ends of a one-way connection have in common: a state, lanes, memory and faults.
 // Public calls are safe from any thread. They take `mutex_`, which the protected ones expect held.
-class Connection : public std::enable_shared_from_this<Connection>, protected LaneSink {
+//
+// Whichever thread holds the lock moves the data and notices faults. Only the background thread dials, and it
+// does so without the lock.
+class Connection : public Task, protected LaneSink {
  public:
-  virtual ~Connection() = default;
-
   bool inherited() const { return mark_.inherited(); }
 
-  // True once, when the request is done. `sizes` may be null.
+  // True once, when the request is done. `sizes` may be null. It never waits for another thread.
   virtual Result<bool> test(Request& request, int* sizes) = 0;
 
   // The connection keeps the registration, until withdraw() or its own end.
   Result<Registration*> registerMemory(const Memory& memory);
   // On return nothing touches the memory. A request still open on it ends the connection.
   void withdraw(const Registration* memory);
+  // Fails if a lane on this rail could not reach the connection's memory.
+  Status cover(size_t rail);
 
   // From now on the recorder follows it. `id` is the same at both ends, and `device` lives for ever.
   void recordIn(recorder::Recorder& recorder, uint64_t id, const char* device);
@@ -51,29 +53,38 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   void giveReasonForClosing(const Status& reason);
   // A sender may live on in the background until what it reported done is known to have arrived.
   virtual void close() = 0;
+  // Whether messages that were reported done would be lost if the process ended now.
+  virtual bool holdsOnlyCopy() { return false; }
   // Empty while the connection lives.
   std::optional<CloseRecord> closeRecord();
 
  protected:
+  // When the background thread should run recover() again.
+  enum class Next : uint8_t { kWhenWoken, kAtTick, kAtOnce };
+
   Connection(PeerPaths peerPaths, Side side);
 
   // Moves everything on as far as it goes without waiting. `inTick` means that nobody is in a hurry.
   virtual Status advance(bool inTick) = 0;
-  // Works on getting lanes back, at each tick and whenever `timersDue_` asks. A failure ends the connection.
-  virtual Status recover(Time now) = 0;
+  // Works on getting the lanes that it should have. It lets go of the lock while it dials.
+  virtual Next recover(std::unique_lock<QuickLock>& lock, Time now) = 0;
   // A fault of this lane, which new lanes may cure.
-  virtual void lose(QueuedLane& lane, PathFault pathFault) = 0;
-  // The search for the peer, while this end is cut off from it.
-  virtual const PathSearch* search() const = 0;
+  virtual void lose(QueuedLane& lane, PathFault fault) = 0;
   virtual bool pending() const = 0;
   virtual uint32_t landed() = 0;
   virtual bool hasOpenRequestIn(const Registration* memory) = 0;
   virtual void releaseMemory() = 0;
-  virtual void stopDialing() = 0;
   // For the flight record: what open requests wait for while there are lanes.
   virtual const char* waitingFor() = 0;
 
-  // A lane that the connection has no use for is closed.
+  State state() const { return state_; }
+  bool carriesData() const { return state_ <= State::kSuspect; }
+  bool isOver() const { return state_ >= State::kClosed; }
+  // The only way in which the state changes.
+  void transition(Trigger trigger);
+  // Has the background thread run recover().
+  void wake() { peerPaths_.peer->work().add(*this); }
+
   void install(OpenedLane opened);
   void progress(bool inTick = false);
   void noteTraffic() { hadTraffic_.store(true, std::memory_order_relaxed); }
@@ -84,24 +95,22 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
       culprit_ = &lane;
     return status;
   }
-  // Null unless a lane is silent and could be replaced.
-  const Watchdog::Suspicion* suspicion() const {
-    const auto& found = watchdog_.suspicion();
-    return found && railInUse().capabilities.fences ? &*found : nullptr;
-  }
-  void handleFault(QueuedLane* lane, const Status& cause, bool lasting = false);
+  void handleFault(QueuedLane* lane, const Status& cause);
+  void inspect();
+  void followDetector();
+  // Warns of an outage, and ends the connection if the detector gives the peer up. `tried` is for the words.
+  void judgeOutage(bool lanesGone, const std::function<std::string()>& tried, Time now);
 
   // Ends the connection: fences every lane, after telling the peer why if that is possible.
   void fail(const Status& cause);
   // As fail(), but in silence.
   void end();
-  bool failed() const { return !failure_.ok(); }
   // The failure, for NCCL. Only now is it logged: a peer that closes an idle connection is no news.
   Status reportFailure() { return reportFailure(failure_); }
   Status reportFailure(const Status& cause);
 
-  // Its lanes are new and work, after this fault or by choice.
-  void noteResumed(const std::optional<PathFault>& pathFault);
+  // Its lanes are new and work, after `fault_` or by choice.
+  void noteResumed();
   void publishStats(Time now);
 
   const RailInfo& railInUse() const { return peerPaths_.device.rail(rail_).info(); }
@@ -111,32 +120,31 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   static Status unexpectedPacket(const Label& label, uint32_t size);
 
   QuickLock mutex_;
-  PeerPaths peerPaths_;
+  const PeerPaths peerPaths_;
   MemoryRegistry registry_{peerPaths_.device};
   Lanes lanes_;
-  Watchdog watchdog_;
+  LivenessDetector detector_;
   Meter meter_;
   uint32_t openRequests_ = 0;
-  uint8_t rail_ = 0;        // of the message lane
-  bool timersDue_ = false;  // recover() should not wait for the next tick
-  bool closed_ = false;
-  std::optional<PathFault> pathFault_;  // until the peer's end has resumed
+  uint32_t epoch_ = 0;
+  uint8_t rail_ = 0;                // of the message lane
+  bool released_ = false;           // NCCL has closed its handle
+  std::optional<PathFault> fault_;  // what the present recovery began with
 
  private:
-  void runTimers();
-  Status watch(Time now);
+  bool run() final;
   void countRetransmits(Time now);
   void recordError(const Status& cause, const std::string& text);
 
   const Side side_;
   const ProcessMark mark_;
+  State state_ = State::kConnecting;
   std::atomic<bool> hadTraffic_{false};
   std::atomic<bool> tickDue_{false};
-  uint64_t quietTicks_ = 0;  // only the background thread's
+  // These two are only the background thread's.
+  int64_t quietTicks_ = 0;
+  bool recoversAtTick_ = false;
   QueuedLane* culprit_ = nullptr;
-  // Where a broken lane cannot be replaced, it is waited for.
-  Status brokenLane_;
-  Time brokenUntil_{};
   recorder::Recorder* recorder_ = nullptr;
   std::shared_ptr<recorder::StatsSlot> statsSlot_;
   Time nextRetransmitCount_{};
@@ -146,8 +154,5 @@ class Connection : public std::enable_shared_from_this<Connection>, protected La
   bool failureReported_ = false;
   std::string faultText_;
 };
-
-// The failure when a send does not fit its receive, which either end may be the one to see.
-Status oversized(uint32_t size, uint32_t capacity, int tag);
 
 }  // namespace braid

@@ -9,17 +9,20 @@ void Connection::recordIn(recorder::Recorder& recorder, uint64_t id, const char*
   const std::lock_guard lock(mutex_);
   recorder_ = &recorder;
   statsSlot_ = std::make_shared<recorder::StatsSlot>(
-      recorder::StatsSlot::Identity{id, side_ == Side::kSender, peerPaths_.peer, device});
-  publishStats(peerPaths_.clock());
+      recorder::StatsSlot::Identity{id, side_ == Side::kSender, peerPaths_.peerName, device});
+  publishStats(timing::now());
   recorder.follow(statsSlot_);
 }
 
-void Connection::noteResumed(const std::optional<PathFault>& pathFault) {
+void Connection::noteResumed() {
   recorder::ConnectionStats& stats = meter_.stats;
   ++stats.totals.reconnects;
   // Only the sender knows which NIC was at fault.
-  if (side_ == Side::kSender && pathFault && pathFault->rail != rail_) ++stats.totals.failovers;
-  stats.fault = pathFault ? pathFault->cause : Status();
+  if (side_ == Side::kSender && fault_ && fault_->rail != rail_) ++stats.totals.failovers;
+  stats.fault = fault_ ? fault_->cause : Status();
+  fault_.reset();
+  detector_.lanesHaveResumed();
+  transition(Trigger::kResumed);
 }
 
 void Connection::publishStats(Time now) {
@@ -28,17 +31,18 @@ void Connection::publishStats(Time now) {
   recorder::ConnectionStats& stats = meter_.stats;
   stats.nic = railInUse().name.c_str();
   stats.transport = railInUse().transportName.c_str();
-  stats.waitingFor = pathFault_ ? "a path to the peer" : waitingFor();
-  stats.closed = closed_;
+  stats.cutOff = state_ != State::kEstablished && !isOver();
+  stats.waitingFor = stats.cutOff ? "a path to the peer" : waitingFor();
+  stats.closed = released_;
   statsSlot_->update(stats, now);
 }
 
 // It costs a system call for each lane, so an idle connection is not asked.
 void Connection::countRetransmits(Time now) {
   recorder::Totals& totals = meter_.stats.totals;
-  if (now < nextRetransmitCount_ && !closed_) return;
+  if (now < nextRetransmitCount_ && !released_) return;
   if (std::exchange(messagesAtRetransmitCount_, totals.messages) == totals.messages && !pending()) return;
-  nextRetransmitCount_ = now + std::chrono::seconds(1);
+  nextRetransmitCount_ = now + timing::kRetransmitCountInterval;
   lanes_.forEach([&](QueuedLane& lane) {
     const uint32_t count = lane->retransmits();
     totals.retransmits += count - std::exchange(lane.retransmitsCounted, count);
@@ -49,7 +53,7 @@ void Connection::countRetransmits(Time now) {
 void Connection::recordError(const Status& cause, const std::string& text) {
   if (!statsSlot_) return;
   meter_.stats.failure = cause;
-  publishStats(peerPaths_.clock());
+  publishStats(timing::now());
   recorder_->recordError(text);
 }
 

@@ -19,6 +19,8 @@ Result<Request*> RecvConnection::receive(std::span<const RecvBuffer> buffers, bo
     return reportFailure(request.status());
   }
   if (*request == nullptr) return nullptr;
+  if (state() == State::kReconnecting && !pending()) [[unlikely]]
+    wake();
   ++openRequests_;
   (*request)->standing = standing;
   if (!standing) meter_.posted(*request, buffers[0].tag);
@@ -28,10 +30,12 @@ Result<Request*> RecvConnection::receive(std::span<const RecvBuffer> buffers, bo
 
 Result<bool> RecvConnection::test(Request& request, int* sizes) {
   auto& receive = static_cast<RecvRequest&>(request);
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) [[unlikely]]
+    return false;
   if (!done(receive)) {
     progress();
-    if (!done(receive)) return failed() ? Result<bool>(reportFailure()) : false;
+    if (!done(receive)) return isOver() ? Result<bool>(reportFailure()) : false;
   }
   for (uint32_t i = 0; i < receive.count; ++i) {
     if (sizes != nullptr) sizes[i] = static_cast<int>(receive.slots[i].size);
@@ -53,13 +57,13 @@ Status RecvConnection::flush(const Registration& memory, const std::byte* data) 
 // The last acknowledgement finishes sends whose own completion the closing would cut off.
 void RecvConnection::close() {
   const std::lock_guard lock(mutex_);
-  if (!failed() && senderListens_ && lanes_.back().empty() && matcher_.landed() != reported_.landed) {
+  if (!isOver() && senderListens_ && lanes_.back().empty() && matcher_.landed() != reported_.landed) {
     sendReport(false);
     (void)lanes_.back().flush();
   }
   if (groupedReceives_ > 0) {
     log::detail(format("from %s, %" PRIu64 " of %" PRIu64 " receives had several buffers",
-                       peerPaths_.peer.c_str(), groupedReceives_, receives_));
+                       peerPaths_.peerName.c_str(), groupedReceives_, receives_));
   }
   end();
 }
@@ -67,12 +71,11 @@ void RecvConnection::close() {
 // NCCL may make no further call after "done", so the sender's acknowledgement must have left by then.
 bool RecvConnection::done(const RecvRequest& request) {
   if (request.missing != 0) return false;
-  return request.reportsOwed <= settledReports_ || failed() ||
+  return request.reportsOwed <= settledReports_ || isOver() ||
          (senderListens_ && request.reportsOwed <= lanes_.back()->settled());
 }
 
 Status RecvConnection::advance(bool inTick) {
-  if (epochIsOpening_) return {};
   inTick_ = inTick;
   const uint32_t matchedBefore = matcher_.matched();
   Status polled = lanes_.messages ? lanes_.messages->poll(*this) : Status();
@@ -90,7 +93,8 @@ Status RecvConnection::advance(bool inTick) {
   if (const Status flushed = back.flush(); !flushed.ok()) {
     settledReports_ = back->settled();
     senderListens_ = false;
-    notePathFault({flushed, rail_});
+    if (!fault_) fault_ = {flushed, rail_};
+    transition(Trigger::kLaneLost);
   }
   return {};
 }
@@ -169,6 +173,7 @@ Status RecvConnection::packetLanded(const Label& label, uint32_t size) {
   noteTraffic();
   switch (wire::kindOf(label)) {
     case wire::Kind::kEager:
+      senderWaits_ |= std::bit_cast<wire::Message>(label).wantsReport != 0;
       return matcher_.eagerLanded();
     case wire::Kind::kClaim:
       return matcher_.claim(std::bit_cast<wire::Message>(label));

@@ -9,12 +9,10 @@ class RecvConnection final : public Connection {
  public:
   explicit RecvConnection(PeerPaths peerPaths);
 
-  // Whether a lane on this rail could reach the connection's memory.
-  Status admit(size_t rail);
   // A lane of a later epoch fences all others, and one of an earlier epoch is closed.
   void attach(OpenedLane opened);
-  // It has had the lanes that a connection needs.
-  bool established() const { return established_; }
+  // For one that NCCL never gets. Its sender tries again.
+  void discard();
 
   // Null means that all requests are in use. A `standing` receive may wait for ever without being a stall.
   Result<Request*> receive(std::span<const RecvBuffer> buffers, bool standing = false);
@@ -25,22 +23,21 @@ class RecvConnection final : public Connection {
 
  private:
   Status advance(bool inTick) override;
-  Status recover(Time now) override;
-  void lose(QueuedLane& lane, PathFault pathFault) override;
-  const PathSearch* search() const override { return reconnectRequest_.get(); }
+  Next recover(std::unique_lock<QuickLock>& lock, Time now) override;
+  void lose(QueuedLane& lane, PathFault fault) override;
   bool pending() const override { return openRequests_ > 0; }
   uint32_t landed() override { return matcher_.landed(); }
   bool hasOpenRequestIn(const Registration* memory) override { return matcher_.hasOpenSlotIn(memory); }
   void releaseMemory() override { matcher_.releaseMemory(); }
-  void stopDialing() override { reconnectRequest_.reset(); }
   const char* waitingFor() override {
     return matcher_.awaitsChunks() ? "the rest of a message" : "the peer to send";
   }
 
   bool done(const RecvRequest& request);
-  void beginEpoch(uint32_t epoch);
-  void notePathFault(PathFault pathFault);
-  void requestReconnect(const PathFault& pathFault, Time start);
+  void beginEpoch();
+  void stopReporting();
+  std::optional<DialRequest> reconnectRequest() const;
+  PathSearch::Outcome pursue(const std::optional<DialRequest>& request, Time now);
   Status pollBulkLanes();
   void drainMessageLane();
   bool grantsDue();
@@ -54,21 +51,19 @@ class RecvConnection final : public Connection {
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) override;
   Status chunkLanded(uint16_t slot, uint32_t size) override;
 
-  bool dialsEveryPath_ = true;
   bool inTick_ = false;
   bool grantsWanted_ = true;
   bool senderWaits_ = false;  // for news of chunks
   bool senderListens_ = false;
-  bool epochIsOpening_ = true;
-  std::atomic<bool> established_{false};
   wire::Kind nextReport_ = wire::Kind::kReport;
-  uint32_t epoch_ = 0;
   uint64_t reports_ = 0;
   uint64_t settledReports_ = 0;
   uint64_t receives_ = 0;
   uint64_t groupedReceives_ = 0;
-  Time reconnectRequestAt_{};
-  std::unique_ptr<PathSearch> reconnectRequest_;
+  // These three are only the background thread's.
+  DialRequest request_;
+  Time nextRequest_{};
+  std::unique_ptr<PathSearch> search_;
   wire::Report reported_{};
   wire::BulkLaneSet bulkLanes_ = 0;
   uint32_t* polledBulkTotal_ = nullptr;

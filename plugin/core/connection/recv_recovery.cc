@@ -6,133 +6,149 @@
 #include "plugin/core/connection/recv_connection.h"
 
 namespace braid {
-namespace {
-
-// A sender that has heard the reconnect request, or has begun to open lanes, is left to it for this long.
-constexpr Duration kTimeForTheSender = std::chrono::seconds(1);
-
-}  // namespace
-
-Status RecvConnection::admit(size_t rail) {
-  const std::lock_guard lock(mutex_);
-  return registry_.cover(rail);
-}
 
 void RecvConnection::attach(OpenedLane opened) {
   const std::lock_guard lock(mutex_);
-  const bool isBulk = opened.role == LaneRole::kBulk;
-  const auto ahead = static_cast<int32_t>(opened.epoch - epoch_);
-  if (ahead > 0 && !isBulk && !failed()) beginEpoch(opened.epoch);
-  if (failed() || opened.epoch != epoch_ || isBulk == epochIsOpening_) return;
-  noteSeenAt(peerPaths_.paths, opened.from);
-  if (!isBulk && !registry_.moveTo(opened.rail).ok()) return;  // the sender will try again, and hear why
-  if (isBulk) bulkLanes_ |= wire::BulkLaneSet{1} << opened.bulkIndex;
-  senderWaits_ |= isBulk;
+  if (opened.role == LaneRole::kBulk) {
+    if (!carriesData() || opened.epoch != epoch_) return opened.abandon();
+    bulkLanes_ |= wire::BulkLaneSet{1} << opened.bulkIndex;
+    senderWaits_ = true;
+    return install(std::move(opened));
+  }
+  const bool isFirst = state() == State::kConnecting;
+  if (!isFirst && static_cast<int32_t>(opened.epoch - epoch_) <= 0) return opened.abandon();
+  drainMessageLane();
+  // If the memory cannot follow, the sender will try again, and hear why.
+  if (isOver() || !registry_.moveTo(opened.rail).ok()) return opened.abandon();
+  const bool resumes = !isFirst || opened.epoch > 0;
+  if (resumes) beginEpoch();
   install(std::move(opened));
-  if (isBulk || !lanes_.complete()) return;
+  senderListens_ = true;
+  transition(resumes ? Trigger::kNewLanes : Trigger::kOpened);
+  if (!resumes) return;
 
-  epochIsOpening_ = false;
-  established_ = senderListens_ = true;
-  if (epoch_ == 0) return;
-  log::detail("resumed receiving from " + peerPaths_.peer + " on " + railInUse().name +
-              " after: " + pathFault_->cause.message());
-  noteResumed(pathFault_);
-  pathFault_.reset();
-  reconnectRequest_.reset();
-  watchdog_.lanesAreNew(peerPaths_.clock());
+  log::detail("resumed receiving from " + peerPaths_.peerName + " on " + railInUse().name +
+              " after: " + fault_->cause.message());
+  detector_.lanesAreNew(timing::now());
+  noteResumed();
   progress(true);
 }
 
-void RecvConnection::beginEpoch(uint32_t epoch) {
-  drainMessageLane();
-  if (failed()) return;
+void RecvConnection::discard() {
+  const std::lock_guard lock(mutex_);
+  lanes_.abandon();
+  end();
+}
+
+void RecvConnection::beginEpoch() {
+  stopReporting();
+  // If lanes keep failing before they carry the sender's data, that is for the sender to find.
+  if (settledReports_ > 0) detector_.lanesWork();
   lanes_.abandon();
   nextReport_ = matcher_.rewind() ? wire::Kind::kResumeTorn : wire::Kind::kResume;
-  epoch_ = epoch;
-  epochIsOpening_ = grantsWanted_ = true;
-  senderListens_ = false;
+  grantsWanted_ = true;
   reports_ = settledReports_ = 0;
   bulkLanes_ = 0;
   bulkTotals_ = {};
-  notePathFault({{Blame::kPeer, "the sender opened new lanes"}, rail_});
-  reconnectRequestAt_ = peerPaths_.clock() + kTimeForTheSender;
-  reconnectRequest_.reset();
+  if (!fault_)
+    fault_ = detector_.suspicion() ? detector_.suspicion()->fault : PathFault{errors::senderMoved(), rail_};
 }
 
 // A sender that has left can replay nothing, so what has already come is taken before the lane is given up.
 void RecvConnection::drainMessageLane() {
-  if (!lanes_.messages || epochIsOpening_) return;
+  if (!lanes_.messages) return;
   inTick_ = true;
-  const Status status = lanes_.messages->poll(*this);
-  if (status.ok()) return;
-  isFinal(status) ? fail(status) : lose(lanes_.messages, {status, rail_});
+  if (const Status status = lanes_.messages->poll(*this); !status.ok()) handleFault(&lanes_.messages, status);
 }
 
-// The other lanes stay: the end of a bulk lane is also how a finished sender closes.
-void RecvConnection::lose(QueuedLane& lane, PathFault pathFault) {
-  if (&lane == &lanes_.back()) {
-    settledReports_ = lane->settled();
-    senderListens_ = false;
-  }
-  lane->abandon();
+// After an orderly end the other lanes stay, since that is also how a finished sender closes. After a reset
+// the lane of the reports goes too, which tells a sender that is idle and cannot be called.
+void RecvConnection::lose(QueuedLane& lane, PathFault fault) {
+  const bool wasReset = fault.cause.code() != Code::kClosed;
+  if (!fault_) fault_ = std::move(fault);
+  if (&lane == &lanes_.back()) stopReporting();
+  if (lane) lane->abandon();
   lane.fence();
-  notePathFault(std::move(pathFault));
+  if (wasReset && !lanes_.needsReturnLane) drainMessageLane();
+  if (wasReset) stopReporting();
 }
 
-void RecvConnection::notePathFault(PathFault pathFault) {
-  if (pathFault_) return;
-  pathFault_ = std::move(pathFault);
-  reconnectRequestAt_ = {};
-  reconnectRequest_.reset();
-  timersDue_ = true;
+void RecvConnection::stopReporting() {
+  QueuedLane& back = lanes_.back();
+  if (!back) return;
+  if (std::exchange(senderListens_, false)) settledReports_ = back->settled();
+  back->abandon();
+  back.fence();
 }
 
-Status RecvConnection::recover(Time now) {
-  const Watchdog::Suspicion* silent = suspicion();
-  if ((!pathFault_ && silent == nullptr) || !pending()) {
-    reconnectRequest_.reset();
-    return {};
+std::optional<DialRequest> RecvConnection::reconnectRequest() const {
+  using Condition = Hello::Condition;
+  const auto& suspicion = detector_.suspicion();
+  DialRequest request{DialRequest::Purpose::kReconnect, epoch_};
+  if (!pending() || (state() != State::kSuspect && state() != State::kReconnecting)) return std::nullopt;
+  if (state() == State::kReconnecting) {
+    request.fault = *fault_;
+    request.condition = fault_->lasting ? Condition::kDown : Condition::kReset;
+  } else if (railInUse().capabilities.fences) {
+    request.fault = suspicion->fault;
+    request.condition = suspicion->isLong ? Condition::kLongSilent : Condition::kSilent;
+  } else {
+    return std::nullopt;
   }
-  const PathFault pathFault = pathFault_ ? *pathFault_ : silent->pathFault;
-  const bool everyPath = pathFault_ || silent->isLong;
-  if (std::exchange(dialsEveryPath_, everyPath) != everyPath || !reconnectRequest_)
-    requestReconnect(pathFault, std::max(now, reconnectRequestAt_));
-  const PathSearch::Outcome outcome = reconnectRequest_->poll(now);
-  timersDue_ = reconnectRequest_->isBusy(now);
-  if (outcome == PathSearch::Outcome::kNothingYet) return {};
-  Status cause = reconnectRequest_->closeRecord().cause;
-  if (outcome == PathSearch::Outcome::kFound) {
-    noteSeenAt(peerPaths_.paths, peerPaths_.paths[reconnectRequest_->foundPath()].route.destination.address);
-    requestReconnect(pathFault, now + kTimeForTheSender);
-    return {};
-  }
-  drainMessageLane();
-  // The kernel of a process that has ended still delivers what that had sent, and then ends the lane.
-  if (outcome == PathSearch::Outcome::kPeerEnded || !lanes_.messages) return cause;
-  requestReconnect(pathFault, now);
-  return {};
+  return request;
 }
 
-// A request makes the sender drop its lanes, so one for a silent lane must come by another way.
-void RecvConnection::requestReconnect(const PathFault& pathFault, Time start) {
-  const std::vector<Path>& paths = peerPaths_.paths;
-  std::vector<size_t> order(paths.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_partition(order.begin(), order.end(), [&](size_t path) {
-    return !pathFault.lasting || paths[path].ownRail != pathFault.rail;
-  });
-  const auto usual = std::ranges::find(paths, pathFault.rail, &Path::ownRail);
-  if (!dialsEveryPath_ && usual != paths.end()) {
-    std::erase_if(order, [&](size_t path) {
-      return paths[path].ownRail == usual->ownRail && paths[path].peerRail == usual->peerRail;
-    });
+Connection::Next RecvConnection::recover(std::unique_lock<QuickLock>& lock, Time now) {
+  if (state() != State::kEstablished) progress(true);
+  const std::optional<DialRequest> request = reconnectRequest();
+  lock.unlock();
+  const PathSearch::Outcome outcome = pursue(request, now);
+
+  lock.lock();
+  if (outcome.kind == PathSearch::Outcome::Kind::kPeerEnded) {
+    // The kernel of a process that has ended still delivers what that had sent.
+    drainMessageLane();
+    if (outcome.dial->failure().landed || !lanes_.messages) fail(outcome.cause);
   }
-  const auto dial = [this, pathFault](size_t path) {
-    return peerPaths_.dial(
-        path, {.purpose = DialRequest::Purpose::kReconnect, .epoch = epoch_, .reconnectRequest = pathFault});
-  };
-  reconnectRequest_ =
-      std::make_unique<PathSearch>(peerPaths_.paths, order, PathSearch::Pace::kUrgent, dial, start);
+  judgeOutage(
+      request && !lanes_.messages, [&] { return search_ ? search_->failuresText() : ""; }, now);
+  const bool inTrouble = request || state() == State::kSuspect;
+  lock.unlock();
+  if (search_ && search_->isBusy(now)) return Next::kAtOnce;
+  return inTrouble ? Next::kAtTick : Next::kWhenWoken;
+}
+
+PathSearch::Outcome RecvConnection::pursue(const std::optional<DialRequest>& request, Time now) {
+  if (!request || request->condition != request_.condition || request->epoch != request_.epoch) {
+    search_.reset();
+    nextRequest_ = {};
+  }
+  if (!request) return {};
+  request_ = *request;
+  if (!search_) {
+    const std::vector<Path>& paths = peerPaths_.paths;
+    PathSearch::Plan plan{.order = std::vector<size_t>(paths.size()),
+                          .pace = Pace::kUrgent,
+                          .request = request_,
+                          .start = std::max(now, nextRequest_),
+                          .task = this,
+                          .prepare = [this](size_t path) { return peerPaths_.checkLink(path); }};
+    std::iota(plan.order.begin(), plan.order.end(), 0);
+    const PathFault& fault = request_.fault;
+    std::stable_partition(plan.order.begin(), plan.order.end(),
+                          [&](size_t path) { return !fault.lasting || paths[path].ownRail != fault.rail; });
+    // With no other way, the kernel's retransmission is the recovery.
+    const auto usual = std::ranges::find(paths, fault.rail, &Path::ownRail);
+    if (request_.condition == Hello::Condition::kSilent && usual != paths.end())
+      std::erase_if(plan.order, [&](size_t path) { return paths[path].pair() == usual->pair(); });
+    search_ = std::make_unique<PathSearch>(peerPaths_, std::move(plan));
+  }
+  PathSearch::Outcome outcome = search_->poll(now);
+  if (outcome.kind == PathSearch::Outcome::Kind::kFound) {
+    search_.reset();
+    nextRequest_ = now + timing::kTimeForTheSender;
+  }
+  return outcome;
 }
 
 }  // namespace braid

@@ -32,18 +32,23 @@ uint32_t maxEagerBytesOn(const Device& device, uint32_t limit) {
 
 }  // namespace
 
-SendConnection::SendConnection(PeerPaths peerPaths, Result<std::vector<OpenedLane>> lanes,
-                               wire::EagerLimits limits, uint32_t bulkLanes)
+SendConnection::SendConnection(PeerPaths peerPaths, wire::EagerLimits limits, uint32_t bulkLanes)
     : Connection(std::move(peerPaths), Side::kSender),
       maxEagerBytes_(maxEagerBytesOn(peerPaths_.device, limits.messageBytes)),
-      pathSelector_(peerPaths_, registry_, bulkLanes),
+      pathSelector_(
+          peerPaths_, *this, [this](size_t rail) { return cover(rail); }, bulkLanes),
       log_(limits.creditBytes) {
   (void)registry_.moveTo(peerPaths_.paths[0].ownRail);  // there is no memory yet
-  if (!lanes.ok()) {
-    lose(lanes_.messages, {lanes.status()});
-    return;
+}
+
+void SendConnection::start(Result<OpenedLane> lane) {
+  const std::lock_guard lock(mutex_);
+  if (lane.ok()) {
+    install(std::move(*lane));
+  } else {
+    lose(lanes_.messages, {lane.status()});
   }
-  for (OpenedLane& opened : *lanes) install(std::move(opened));
+  transition(lane.ok() ? Trigger::kOpened : Trigger::kLaneLost);
 }
 
 Result<Request*> SendConnection::send(const std::byte* data, size_t size, int tag,
@@ -53,7 +58,10 @@ Result<Request*> SendConnection::send(const std::byte* data, size_t size, int ta
     fail({Blame::kUsage,
           format("a message of %zu bytes is over the limit of %zu", size, wire::kMaxMessageBytes)});
   }
-  if (failed()) return reportFailure();
+  if (!carriesData()) [[unlikely]] {
+    if (isOver()) return reportFailure();
+    if (!pending()) wake();
+  }
   SendRequest* request = requests_.take();
   if (request == nullptr) return nullptr;
   ++openRequests_;
@@ -68,10 +76,12 @@ Result<Request*> SendConnection::send(const std::byte* data, size_t size, int ta
 
 Result<bool> SendConnection::test(Request& request, int* sizes) {
   auto& send = static_cast<SendRequest&>(request);
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) [[unlikely]]
+    return false;
   if (!done(send)) {
     if (!batcher_.holds()) progress();
-    if (!done(send)) return failed() ? Result<bool>(reportFailure()) : false;
+    if (!done(send)) return isOver() ? Result<bool>(reportFailure()) : false;
   }
   if (sizes != nullptr) *sizes = static_cast<int>(send.size);
   if (send.inPlace()) --openInPlace_;
@@ -93,12 +103,12 @@ void SendConnection::close() {
   const recorder::Totals& totals = meter_.stats.totals;
   log::detail(
       format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s%s", totals.messages, totals.bytes,
-             railInUse().transportName.c_str(), peerPaths_.peer.c_str(),
+             railInUse().transportName.c_str(), peerPaths_.peerName.c_str(),
              striper_.empty() ? "" : format(", with %zu bulk lanes", striper_.laneCount()).c_str(),
              totals.reconnects == 0 ? "" : format(", resumed %" PRIu64 " times", totals.reconnects).c_str()));
-  closed_ = true;
+  released_ = true;
   carriesBulk_ = false;
-  publishStats(peerPaths_.clock());
+  publishStats(timing::now());
   if (openRequests_ == 0 && !log_.empty()) progress(true);
   if (openRequests_ > 0 || log_.empty()) end();
 }
@@ -110,10 +120,12 @@ bool SendConnection::hasOpenRequestIn(const Registration* memory) {
 }
 
 Status SendConnection::advance(bool inTick) {
-  if (resuming_) [[unlikely]] {
-    timersDue_ |= !lanes_.messages && pathSelector_.urgentSearch() == nullptr && pending();
-    if (lanes_.messages) BRAID_TRY(pollLanes());
-    if (resuming_) return {};
+  if (!carriesData()) [[unlikely]] {
+    Status polled = pollLanes();
+    if (!polled.ok() || !carriesData()) {
+      finishEager();
+      return polled;
+    }
   }
   Status status = exchange(inTick);
   finishEager();  // again, for what the last poll brought
@@ -176,17 +188,17 @@ Status SendConnection::dispatch() {
   return {};
 }
 
-bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant* grant) const {
+bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant* grant) {
   // With a grant for GPU memory in hand, one write beats a copy and a second transfer.
   if (grant != nullptr && grant->onGpu != 0) return false;
   const bool onHost = request.size == 0 || request.memory == nullptr || !request.memory->onGpu();
-  return onHost && request.size <= maxEagerBytes_ && log_.hasCreditFor(request.size);
+  return onHost && request.size <= maxEagerBytes_ && log_.makeRoomFor(request.size);
 }
 
 void SendConnection::sendEager(SendRequest& request) {
   request.sequence = log_.nextSequence();
   request.copy = log_.addEager(request.tag, request.size);
-  Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size);
+  Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size, log_.asksForReport());
   // A lone message is copied once it is on its way. A batch may travel from its copies.
   if (request.size >= railInUse().capabilities.minKeptBytes && !(waiting_.empty() && unsettled_.empty())) {
     request.keepCopy();
@@ -199,7 +211,7 @@ void SendConnection::sendEager(SendRequest& request) {
 }
 
 Status SendConnection::sendInPlace(SendRequest& request, const wire::Grant& grant, bool claims) {
-  if (request.size > grant.capacity) return oversized(request.size, grant.capacity, request.tag);
+  if (request.size > grant.capacity) return errors::oversized(request.size, grant.capacity, request.tag);
   const wire::Message claim{.kind = wire::Kind::kClaim,
                             .slot = grant.slot,
                             .sequence = request.sequence,
@@ -217,13 +229,13 @@ void SendConnection::queueChunks() {
   const Capabilities& can = railInUse().capabilities;
   const uint32_t minimum = can.minChunkBytes;
   const bool bulky = request.size / 2 >= minimum;
-  if (bulky && !std::exchange(carriesBulk_, true)) timersDue_ = true;
+  if (bulky && !std::exchange(carriesBulk_, true)) wake();
   const bool spread = bulky && !striper_.empty();
-  const bool bonded = pathSelector_.bonded();
+  const bool bonded = spansPairs_;
   const size_t pieces = striper_.laneCount() * (bonded ? kChunksForEachLaneOfABond : 1);
   const uint32_t chunkBytes =
       spread && (can.splitsMessages || bonded) ? chunkBytesFor(request.size, pieces, minimum) : request.size;
-  const Time now = spread ? peerPaths_.clock() : Time();
+  const Time now = spread ? timing::now() : Time();
 
   while (cut_.target.offset < request.size) {
     const uint32_t size = std::min(chunkBytes, request.size - cut_.target.offset);
@@ -276,7 +288,7 @@ void SendConnection::finishEager() {
 
 Status SendConnection::pollLanes() {
   if (lanes_.returns) BRAID_TRY(blaming(lanes_.returns, lanes_.returns->poll(*this)));
-  BRAID_TRY(blaming(lanes_.messages, lanes_.messages->poll(*this)));
+  if (lanes_.messages) BRAID_TRY(blaming(lanes_.messages, lanes_.messages->poll(*this)));
   for (QueuedLane& lane : lanes_.bulk) {
     if (Status status = lane ? lane->poll(*this) : Status(); !status.ok()) {
       // A receiver's last packet comes just before it closes its lanes.
@@ -290,7 +302,7 @@ Status SendConnection::pollLanes() {
 Result<std::byte*> SendConnection::placePacket(const Label& label, uint32_t size) {
   if (wire::kindOf(label) == wire::Kind::kFault) return placeFault(size);
   const auto report = std::bit_cast<wire::Report>(label);
-  const bool expected = resuming_
+  const bool expected = state() == State::kResuming
                             ? report.kind == wire::Kind::kResume || report.kind == wire::Kind::kResumeTorn
                             : report.kind == wire::Kind::kReport;
   if (!expected || size > report_.size() || report.furtherWindows >= kMaxMembers ||
@@ -305,16 +317,17 @@ Status SendConnection::packetLanded(const Label& label, uint32_t size) {
   if (wire::kindOf(label) == wire::Kind::kFault) return faultLanded(label, size);
   const auto report = std::bit_cast<wire::Report>(label);
   BRAID_TRY(log_.checkReport(report));
-  if (resuming_) resume(report);
+  if (state() == State::kResuming) resume(report);
   BRAID_TRY(addGrants(report));
   if (cut_.request != nullptr && static_cast<int32_t>(report.landed - cut_.request->sequence) > 0)
     return malformed("a report of a message that is still being sent");
   log_.release(report.released);
   acknowledge(report.landed);
+  if (report.kind != wire::Kind::kReport && log_.empty()) detector_.lanesWork();
 
-  if (report.bulkLanes > 0) BRAID_TRY(noteBulkLanes(report));
+  if (report.bulkLanes > 0 && carriesData()) BRAID_TRY(noteBulkLanes(report));
   starved_ = false;
-  heardFromReceiver_ = true;
+  if (carriesData()) receiverWaits_ = false;
   noteTraffic();
   return {};
 }
@@ -336,7 +349,7 @@ Status SendConnection::addGrants(const wire::Report& report) {
 Status SendConnection::noteBulkLanes(const wire::Report& report) {
   auto next = std::span<const std::byte>(report_).subspan(report.grants * wire::grantBytesIn(report));
   const auto attached = nextIn<wire::BulkLaneSet>(next);
-  const Time now = peerPaths_.clock();
+  const Time now = timing::now();
   for (size_t lane = 0; lane < report.bulkLanes; ++lane) {
     if ((attached >> lane & 1) != 0 && lane < lanes_.bulk.size() && lanes_.bulk[lane]) striper_.addLane(lane);
     if (!striper_.landed(lane, nextIn<uint32_t>(next), now))

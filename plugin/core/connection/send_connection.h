@@ -5,7 +5,7 @@
 #include "plugin/core/datapath/batcher.h"
 #include "plugin/core/datapath/send_log.h"
 #include "plugin/core/datapath/striper.h"
-#include "plugin/core/path/path_selector.h"
+#include "plugin/core/peer/path_selector.h"
 
 namespace braid {
 
@@ -34,17 +34,19 @@ class SendConnection final : public Connection {
  public:
   static constexpr size_t kMaxRequests = kMaxSlots;
 
-  // The lanes are on the first path. Without them it starts by recovering.
-  SendConnection(PeerPaths peerPaths, Result<std::vector<OpenedLane>> lanes, wire::EagerLimits limits,
-                 uint32_t bulkLanes);
+  SendConnection(PeerPaths peerPaths, wire::EagerLimits limits, uint32_t bulkLanes);
+  // The lane is on the first path. A commit that failed may have arrived all the same, and recovery knows
+  // what to do either way.
+  void start(Result<OpenedLane> lane);
 
   // Null means that all requests are in use.
   Result<Request*> send(const std::byte* data, size_t size, int tag, const Registration* memory);
   Result<bool> test(Request& request, int* sizes) override;
   void close() override;
+  bool holdsOnlyCopy() override;
 
-  // The receiver has found a fault in the lanes of this epoch, on its rail `reconnectRequest.rail`.
-  void onReconnectRequest(uint32_t epoch, const PathFault& reconnectRequest);
+  // The receiver has found a fault in the lanes of this epoch, on this rail of its own.
+  void onReconnectRequest(uint32_t epoch, uint8_t rail, Hello::Condition condition, const Status& cause);
 
  private:
   // The in-place message whose chunks are being queued.
@@ -53,17 +55,23 @@ class SendConnection final : public Connection {
     Target target;
   };
 
+  // What has happened since the path selector last ran, in this order.
+  struct News {
+    bool resumed = false;
+    std::optional<PathFault> resumedAfter;
+    std::optional<PathFault> lost;
+    bool lostWithoutProgress = false;
+  };
+
   Status advance(bool inTick) override;
-  Status recover(Time now) override;
-  void lose(QueuedLane& lane, PathFault pathFault) override;
-  const PathSearch* search() const override { return pathSelector_.urgentSearch(); }
+  Next recover(std::unique_lock<QuickLock>& lock, Time now) override;
+  void lose(QueuedLane& lane, PathFault fault) override;
   bool pending() const override {
-    return openRequests_ > 0 || !log_.empty() || (resuming_ && lanes_.messages);
+    return openRequests_ > 0 || !log_.empty() || (state() == State::kResuming && !released_);
   }
   uint32_t landed() override { return log_.landed(); }
   bool hasOpenRequestIn(const Registration* memory) override;
   void releaseMemory() override { log_.releaseMemory(); }
-  void stopDialing() override { pathSelector_.stop(); }
   const char* waitingFor() override {
     return starved_ && openInPlace_ == 0 ? "the peer to post a receive" : "the peer to take data";
   }
@@ -71,7 +79,7 @@ class SendConnection final : public Connection {
   static bool done(const SendRequest& request);
   Status exchange(bool inTick);
   Status dispatch();
-  bool mayGoEagerly(const SendRequest& request, const wire::Grant* grant) const;
+  bool mayGoEagerly(const SendRequest& request, const wire::Grant* grant);
   void sendEager(SendRequest& request);
   Status sendInPlace(SendRequest& request, const wire::Grant& grant, bool claims);
   void queueChunks();
@@ -84,7 +92,9 @@ class SendConnection final : public Connection {
   void acknowledge(uint32_t landed);
 
   void dropLanes();
-  Status adopt(PathSelector::News news, Time now);
+  PathSelector::Goal goal() const;
+  void adopt(Time now);
+  void endWith(const CloseRecord& closeRecord);
   void resume(const wire::Report& report);
   Status replay();
 
@@ -101,16 +111,18 @@ class SendConnection final : public Connection {
   bool starved_ = false;  // all that waits, waits for a grant or credit
   bool grantsWanted_ = true;
   bool carriesBulk_ = false;
-  bool resuming_ = false;  // until the receiver reports on the present lanes, if there are any
-  bool reconnectRequested_ = false;
-  bool heardFromReceiver_ = false;
+  bool spansPairs_ = false;
+  // A receiver may be waiting: it has asked for lanes, or it has never been heard from and may be in accept.
+  bool receiverWaits_ = true;
   uint32_t maxEagerBytes_;
   uint32_t eagerInARow_ = 0;
   uint32_t openInPlace_ = 0;
   Batcher batcher_;
   Cut cut_;
   Striper striper_;
-  PathSelector pathSelector_;
+  News news_;
+  Time newLanesAt_{};
+  PathSelector pathSelector_;  // only the background thread's
   // For a bond that needs them: the windows of its second member for each slot, then those of its third...
   std::vector<Window> furtherWindows_;
   Ring<SendRequest*, kMaxRequests> waiting_;

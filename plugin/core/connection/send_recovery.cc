@@ -5,28 +5,42 @@
 
 namespace braid {
 
-void SendConnection::onReconnectRequest(uint32_t epoch, const PathFault& reconnectRequest) {
+void SendConnection::onReconnectRequest(uint32_t epoch, uint8_t rail, Hello::Condition condition,
+                                        const Status& cause) {
+  using Condition = Hello::Condition;
   const std::lock_guard lock(mutex_);
-  if (failed()) return;
-  reconnectRequested_ |= resuming_ || epoch == pathSelector_.epoch();
-  if (lanes_.messages && epoch == pathSelector_.epoch()) {
-    QueuedLane* culprit = &lanes_.messages;
-    lanes_.forEach([&](QueuedLane& lane) {
-      if (peerPaths_.paths[culprit->path].peerRail != reconnectRequest.rail &&
-          peerPaths_.paths[lane.path].peerRail == reconnectRequest.rail) {
-        culprit = &lane;
-      }
-    });
-    handleFault(culprit, reconnectRequest.cause, reconnectRequest.lasting);
+  if (state() == State::kReconnecting) {
+    receiverWaits_ = true;
+    wake();
   }
-  timersDue_ = true;
-  progress(true);
+  if (!lanes_.messages || epoch != epoch_) return;
+  QueuedLane* culprit = &lanes_.messages;
+  lanes_.forEach([&](QueuedLane& lane) {
+    if (peerPaths_.paths[culprit->path].peerRail != rail && peerPaths_.paths[lane.path].peerRail == rail)
+      culprit = &lane;
+  });
+  const PathFault fault{cause, culprit->rail, culprit->path, condition != Condition::kReset};
+  if (condition == Condition::kSilent || condition == Condition::kLongSilent) {
+    detector_.suspect({fault, condition == Condition::kLongSilent}, timing::now());
+    followDetector();
+  } else {
+    receiverWaits_ = true;
+    lose(*culprit, fault);
+    transition(Trigger::kLaneLost);
+  }
 }
 
-void SendConnection::lose(QueuedLane& /*lane*/, PathFault pathFault) {
-  pathSelector_.lose(pathFault, watchdog_.noProgress(), peerPaths_.clock());
-  if (!pathFault_) pathFault_ = std::move(pathFault);
+// The return lane stays until there is a new one. A receiver that exits resets the other lanes, while its
+// last acknowledgement may still be on its way.
+void SendConnection::lose(QueuedLane& lane, PathFault fault) {
+  QueuedLane returns = carriesData() && &lane != &lanes_.returns ? std::move(lanes_.returns) : QueuedLane();
+  if (state() != State::kReconnecting) {
+    news_.lost = fault;
+    news_.lostWithoutProgress = detector_.noProgress();
+  }
+  if (!fault_) fault_ = std::move(fault);
   dropLanes();
+  lanes_.returns = std::move(returns);
 }
 
 // A send that no lane has settled stays open until a replay has, but the replay needs its copy.
@@ -40,53 +54,105 @@ void SendConnection::dropLanes() {
   lanes_.abandon();
   cut_ = {};
   striper_ = {};
-  resuming_ = true;
+  spansPairs_ = false;
 }
 
-Status SendConnection::recover(Time now) {
-  if (closed_ && log_.empty()) {
-    end();
-    return {};
-  }
-  if (const Watchdog::Suspicion* silent = lanes_.messages ? suspicion() : nullptr) {
-    PathSelector::News news = pathSelector_.evade(*silent, watchdog_.noProgress(), now);
-    if (!news.lanes.empty() && !pathFault_) pathFault_ = silent->pathFault;
-    return adopt(std::move(news), now);
-  }
-  pathSelector_.stopEvading();
-  if (lanes_.messages) return resuming_ ? Status() : adopt(pathSelector_.improve(carriesBulk_, now), now);
-  // A receiver that has never been heard from may still be waiting in accept.
-  if (pending() || reconnectRequested_ || !heardFromReceiver_) return adopt(pathSelector_.seek(now), now);
-  pathSelector_.stop();
-  return {};
+bool SendConnection::holdsOnlyCopy() {
+  const std::lock_guard lock(mutex_);
+  return !isOver() && !log_.empty() && (!carriesData() || log_.replaying() || !lanes_.messages.empty());
 }
 
-Status SendConnection::adopt(PathSelector::News news, Time now) {
-  timersDue_ = news.busy;
-  if (news.end) {
-    // The receiver's last acknowledgement may be all that was lost.
-    if (news.end->landed - log_.landed() <= log_.nextSequence() - log_.landed())
-      acknowledge(news.end->landed);
-    finishEager();
-    return news.end->cause;
+PathSelector::Goal SendConnection::goal() const {
+  using Kind = PathSelector::Goal::Kind;
+  if (isOver()) return {};
+  if (state() == State::kReconnecting) {
+    if (pending() || receiverWaits_) return {Kind::kReplace};
+    // The receiver may be unable to call and ask. One that has closed its end wants nothing more.
+    return {fault_->cause.code() == Code::kClosed ? Kind::kNone : Kind::kReplaceIdle};
   }
-  if (!news.lostAll.ok() && lanes_.messages) handleFault(&lanes_.messages, news.lostAll);
-  if (!news.lanes.empty() && news.lanes[0].role != LaneRole::kBulk) {
-    dropLanes();
-    watchdog_.lanesAreNew(now);
+  if (const auto& suspicion = detector_.suspicion()) {
+    return {.kind = suspicion->isLong ? Kind::kLeaveLongSuspect : Kind::kLeaveSuspect,
+            .suspect = suspicion->fault.path,
+            .staysOnFabric = !suspicion->isLong && suspicion->fault.cause.code() == Code::kSilent};
   }
-  for (OpenedLane& opened : news.lanes) install(std::move(opened));
-  return {};
+  return {.kind = state() == State::kEstablished ? Kind::kImprove : Kind::kNone,
+          .wantsBulkLanes = carriesBulk_};
+}
+
+Connection::Next SendConnection::recover(std::unique_lock<QuickLock>& lock, Time now) {
+  progress(true);
+  const PathSelector::Goal wanted = goal();
+  const News news = std::exchange(news_, {});
+  lock.unlock();
+  if (news.resumed) pathSelector_.tellOfArrival(news.resumedAfter);
+  if (news.lost) pathSelector_.blame(*news.lost, news.lostWithoutProgress, now);
+  const std::optional<CloseRecord> closeRecord = pathSelector_.pursue(wanted, now);
+
+  lock.lock();
+  if (closeRecord && !isOver()) endWith(*closeRecord);
+  if (wanted.leavesSuspect() && pathSelector_.foundPath()) {
+    // The old lanes may have answered since the last look.
+    detector_.lookAgain();
+    inspect();
+  }
+  if (!isOver() && !(wanted.leavesSuspect() && !detector_.suspicion() && lanes_.messages)) adopt(now);
+  const bool dials = wanted.kind != PathSelector::Goal::Kind::kNone;
+  judgeOutage(
+      state() == State::kReconnecting && dials, [&] { return pathSelector_.failuresText(); }, now);
+  // NCCL may have nothing more to ask of this connection, so the replay is the background thread's too.
+  const bool resumes =
+      state() == State::kResuming || (carriesData() && (log_.replaying() || !lanes_.messages.empty()));
+  const bool inTrouble = state() == State::kSuspect || state() == State::kResuming;
+  const bool hurries = resumes && now - newLanesAt_ < timing::kFastPollFor;
+  lock.unlock();
+  pathSelector_.tidyUp();
+  if (hurries || pathSelector_.isBusy(now)) return Next::kAtOnce;
+  return inTrouble || pathSelector_.hasWork() ? Next::kAtTick : Next::kWhenWoken;
+}
+
+void SendConnection::adopt(Time now) {
+  const std::optional<size_t> path = pathSelector_.foundPath();
+  if (!path) {
+    // The lanes may have been lost while these were dialed.
+    if (!carriesData()) return;
+    for (OpenedLane& lane : pathSelector_.commitBulkLanes(now)) install(std::move(lane));
+    spansPairs_ = pathSelector_.spansPairs();
+    return;
+  }
+  if (!registry_.moveTo(peerPaths_.paths[*path].ownRail).ok()) return;
+  if (const auto& suspicion = detector_.suspicion(); suspicion && lanes_.messages)
+    lose(lanes_.messages, suspicion->fault);
+  if (const auto lost = std::exchange(news_.lost, std::nullopt))
+    pathSelector_.blame(*lost, news_.lostWithoutProgress, now);
+  auto lane = pathSelector_.commitMessageLane(now);
+  if (!lane.ok()) {
+    // The receiver may have left the present lanes for this one.
+    lose(lanes_.returns, {lane.status(), peerPaths_.paths[*path].ownRail, static_cast<uint8_t>(*path)});
+    return transition(Trigger::kLaneLost);
+  }
+  dropLanes();
+  install(std::move(*lane));
+  detector_.lanesAreNew(now);
+  newLanesAt_ = now;
+  transition(Trigger::kNewLanes);
+}
+
+// The receiver's last acknowledgement may be all that was lost.
+void SendConnection::endWith(const CloseRecord& closeRecord) {
+  if (closeRecord.landed && *closeRecord.landed - log_.landed() <= log_.nextSequence() - log_.landed())
+    acknowledge(*closeRecord.landed);
+  finishEager();
+  lanes_.abandon();
+  fail(closeRecord.cause);
 }
 
 void SendConnection::resume(const wire::Report& report) {
   log_.rewind(report);
-  resuming_ = reconnectRequested_ = false;
   grantsWanted_ = true;
-  timersDue_ = true;
   eagerInARow_ = 0;
-  noteResumed(pathFault_);
-  pathSelector_.arrive(std::exchange(pathFault_, std::nullopt));
+  news_.resumed = true;
+  news_.resumedAfter = fault_;
+  noteResumed();
 }
 
 // Strictly in order. Every in-place message had a grant before, so its buffer is posted and will get another.

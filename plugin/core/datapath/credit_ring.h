@@ -5,8 +5,8 @@
 
 namespace braid {
 
-// Storage for eager messages, freed in the order taken. The user keeps what it holds within the credit,
-// and then a new piece can never overlap a held one.
+// A receiver's storage for eager messages, freed in the order taken. The user keeps what it holds within the
+// credit, and then a new piece can never overlap a held one.
 class CreditRing {
  public:
   explicit CreditRing(uint32_t credit)

@@ -17,7 +17,7 @@ struct Lanes {
   bool complete() const { return messages && (returns || !needsReturnLane); }
 
   QueuedLane& placeOf(const OpenedLane& opened) {
-    if (opened.role != LaneRole::kBulk) return opened.role == LaneRole::kMessages ? messages : returns;
+    if (opened.role != LaneRole::kBulk) return messages;
     if (bulk.size() <= opened.bulkIndex) bulk.resize(opened.bulkIndex + 1);
     return bulk[opened.bulkIndex];
   }

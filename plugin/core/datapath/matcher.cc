@@ -173,7 +173,7 @@ Status Matcher::checkSequence(const wire::Message& message) {
 }
 
 Status Matcher::match(Slot& slot, uint32_t size) {
-  if (size > slot.capacity) return oversized(size, slot.capacity, slot.tag);
+  if (size > slot.capacity) return errors::oversized(size, slot.capacity, slot.tag);
   slot.size = size;
   return {};
 }

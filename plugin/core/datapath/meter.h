@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugin/base/config/timing.h"
 #include "plugin/recorder/connection_stats.h"
 
 namespace braid {
@@ -30,13 +31,13 @@ class Meter {
 
   // From the grant to the acknowledgement only the network and the peer's polling take time.
   void transferBegan(uint32_t bytes) {
-    if (isTransfer(bytes) && transfers_++ == 0) transferSince_ = Clock::now();
+    if (isTransfer(bytes) && transfers_++ == 0) transferSince_ = timing::now();
   }
 
   void transferEnded(uint32_t bytes) {
     if (!isTransfer(bytes)) return;
     --transfers_;
-    const Time now = Clock::now();
+    const Time now = timing::now();
     // One stop of either process must not pass for a slow link.
     const double seconds = secondsOf(now - std::exchange(transferSince_, now));
     stats.transferBytes += bytes;
@@ -61,12 +62,12 @@ class Meter {
     untilTimed_ = kRequestsForEachTimed;
     if (timed_ != nullptr) return;
     timed_ = request;
-    timedSince_ = Clock::now();
+    timedSince_ = timing::now();
   }
 
   [[gnu::noinline]] void endTiming() {
     timed_ = nullptr;
-    stats.totals.latency.add(secondsOf(Clock::now() - timedSince_));
+    stats.totals.latency.add(secondsOf(timing::now() - timedSince_));
   }
 
   uint32_t untilTimed_ = 1;

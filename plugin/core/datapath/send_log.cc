@@ -4,13 +4,16 @@
 
 namespace braid {
 
-bool SendLog::hasCreditFor(uint32_t size) const {
-  const uint32_t charge = wire::chargeFor(size);
-  return charged_ - released_ + charge <= copies_.credit() && copies_.fits(charge);
+bool SendLog::asksForReport() {
+  if (!copies_.isConstrained() || charged_ - released_ < copies_.credit() / 2 || !acknowledged(askedAt_))
+    return false;
+  askedAt_ = nextSequence() - 1;
+  return true;
 }
 
 bool SendLog::runningLow() const {
-  return charged_ - released_ >= wire::kNearLimits.creditBytes / 2 ||
+  const uint32_t credit = copies_.isConstrained() ? copies_.credit() : wire::kNearLimits.creditBytes;
+  return charged_ - released_ >= std::min(credit, wire::kNearLimits.creditBytes) / 2 ||
          entries_.size() >= wire::kMaxUnacknowledged / 2;
 }
 

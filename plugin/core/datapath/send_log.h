@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plugin/base/util/ring.h"
-#include "plugin/core/datapath/credit_ring.h"
+#include "plugin/core/datapath/copy_ring.h"
 
 namespace braid {
 
@@ -20,7 +20,10 @@ class SendLog {
   bool full() const { return entries_.full(); }
   bool acknowledged(uint32_t sequence) const { return sequence - landed_ >= entries_.size(); }
 
-  bool hasCreditFor(uint32_t size) const;
+  // After true, addEager() may follow.
+  bool makeRoomFor(uint32_t size) { return copies_.makeRoom(wire::chargeFor(size), charged_ - released_); }
+  // Whether the message just added should ask for a report: the receiver's own pace suits a full credit.
+  bool asksForReport();
   // So much is unacknowledged that a report is likely to be there, and worth a system call.
   bool runningLow() const;
 
@@ -83,11 +86,12 @@ class SendLog {
   uint32_t landed_ = 0;
   uint32_t charged_ = 0;
   uint32_t released_ = 0;
-  uint32_t unsent_ = 0;  // how many of the last entries
+  uint32_t askedAt_ = UINT32_MAX;  // the sequence of the last message that has asked
+  uint32_t unsent_ = 0;            // how many of the last entries
   uint32_t matchedAtResume_ = 0;
   bool tornAtResume_ = false;
 
-  CreditRing copies_;
+  CopyRing copies_;
   Ring<Entry, wire::kMaxUnacknowledged> entries_;
   Ring<wire::Grant, kMaxSlots> grants_;
 };

@@ -17,6 +17,8 @@ class WatchedRail {
   explicit WatchedRail(std::unique_ptr<Rail> rail) : rail_(std::move(rail)) {}
 
   Rail& rail() const { return *rail_; }
+  // Tells the rails of a process apart.
+  uint16_t id() const { return id_; }
 
   bool isUp() {
     wanted_.store(true, std::memory_order_relaxed);
@@ -29,7 +31,10 @@ class WatchedRail {
   }
 
  private:
+  static inline std::atomic<uint16_t> lastId_{0};
+
   std::unique_ptr<Rail> rail_;
+  uint16_t id_ = ++lastId_;
   std::atomic<bool> up_{true};
   std::atomic<bool> wanted_{false};
 };

@@ -13,7 +13,7 @@ namespace braid::wire {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handle, the handshake, these packets and their limits, and every transport's framing.
-inline constexpr uint16_t kVersion = 3;
+inline constexpr uint16_t kVersion = 4;
 
 inline constexpr size_t kMaxMessageBytes = INT_MAX;  // NCCL reads sizes back as int
 
@@ -52,7 +52,7 @@ enum class Kind : uint8_t {
 // kEager: the message follows as payload. kClaim: it comes as chunks for the granted `slot`.
 struct Message {
   Kind kind;
-  uint8_t unused = 0;
+  uint8_t wantsReport = 0;  // the sender is short of room for copies
   uint16_t slot = 0;
   uint32_t sequence;
   int32_t tag;
@@ -92,7 +92,8 @@ struct Grant {
 struct Fault {
   Kind kind = Kind::kFault;
   Blame blame;
-  std::array<uint8_t, 14> unused{};
+  Code code{};
+  std::array<uint8_t, 13> unused{};
 };
 
 // The sender may use a bulk lane only once the receiver's connection has it, or a fence could miss it.
@@ -116,9 +117,23 @@ Frame packet(const Packet& header, const std::byte* payload = nullptr, uint32_t 
   return {.size = size, .data = payload, .label = std::bit_cast<Label>(header)};
 }
 
-inline Frame eager(uint32_t sequence, int tag, const std::byte* data, uint32_t size) {
-  return packet(Message{.kind = Kind::kEager, .sequence = sequence, .tag = tag, .size = size}, data, size);
+inline Frame eager(uint32_t sequence, int tag, const std::byte* data, uint32_t size,
+                   bool wantsReport = false) {
+  return packet(
+      Message{
+          .kind = Kind::kEager, .wantsReport = wantsReport, .sequence = sequence, .tag = tag, .size = size},
+      data, size);
 }
+
+// Precedes each frame on a control socket, which carries the return lanes of many connections.
+struct ControlHeader {
+  enum class Kind : uint16_t { kPacket = 1, kJoined = 2, kClosed = 3, kAbandoned = 4 };
+
+  uint32_t lane;
+  Kind kind;
+  uint16_t size = 0;
+  Label label{};
+};
 
 inline Blame checkedBlame(Blame fromPeer) { return fromPeer == Blame::kUsage ? fromPeer : Blame::kPeer; }
 

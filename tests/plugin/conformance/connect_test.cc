@@ -159,6 +159,7 @@ ISOLATED_TEST("a zeroed, stock, other-version or damaged handle is refused by na
 }
 
 ISOLATED_TEST("connecting to a closed listener or a dead process is an error", "") {
+  setenv("NCCL_SOCKET_RETRY_CNT", "3", 1);
   Child peer([](const Channel& parent) {
     const Net net;
     parent.tell(net.listen().handleText());

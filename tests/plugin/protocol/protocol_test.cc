@@ -40,7 +40,7 @@ class RandomTraffic {
       if (random_() % (senderLeads ? 16 : 1) == 0) postReceive();
       if (random_() % 2 == 0) testSend();
       if (random_() % 2 == 0) testReceive();
-      if (random_() % 32 == 0) link_.receiver->onTick(), link_.sender->onTick();
+      if (random_() % 32 == 0) link_.tick();
     }
     return problem_.empty() ? "it hangs" : problem_;
   }

@@ -99,8 +99,16 @@ class ScriptedLink {
   explicit ScriptedLink(uint32_t seed = 0, uint8_t bulkLanes = 0,
                         wire::EagerLimits limits = wire::kNearLimits)
       : script{std::mt19937(seed)}, forward(bulkLanes + 1), backward(bulkLanes + 1) {
-    receiver = std::make_unique<RecvConnection>(peerPathsOf("the sender"));
-    sender = std::make_unique<SendConnection>(peerPathsOf("the receiver"), open(0), limits, bulkLanes);
+    receiver = std::make_shared<RecvConnection>(peerPathsOf("the sender"));
+    sender = std::make_shared<SendConnection>(peerPathsOf("the receiver"), limits, bulkLanes);
+    sender->start(open(0));
+  }
+
+  // The background thread's turn.
+  void tick() {
+    receiver->onTick();
+    sender->onTick();
+    work_.runAll();
   }
 
   Script script;
@@ -117,7 +125,7 @@ class ScriptedLink {
       return dialRequest_.purpose == DialRequest::Purpose::kBulkLane ? Stage::kReady : Stage::kConnecting;
     }
     CloseRecord failure() const override { return {}; }
-    Result<std::vector<OpenedLane>> commit() override { return link_.open(dialRequest_.bulkIndex + 1); }
+    Result<OpenedLane> commit() override { return link_.open(dialRequest_.bulkIndex + 1); }
 
    private:
     ScriptedLink& link_;
@@ -136,26 +144,29 @@ class ScriptedLink {
   };
 
   PeerPaths peerPathsOf(const char* peer) {
-    return {{{&rail_}}, peer, {Path()}, std::make_unique<ScriptedDialFactory>(*this)};
+    return {std::make_shared<Peer>(work_),
+            peer,
+            {{&rail_}},
+            {Path()},
+            std::make_unique<ScriptedDialFactory>(*this)};
   }
 
   // Gives the sender's end.
-  std::vector<OpenedLane> open(uint8_t lane) {
+  OpenedLane open(uint8_t lane) {
     const auto end = [&](std::vector<Wire>& out, std::vector<Wire>& in) {
-      return OpenedLane{std::make_unique<ScriptedLane>(script, out[lane], in[lane]),
+      return OpenedLane{std::make_unique<ScriptedLane>(script, out[lane], in[lane]), nullptr,
                         lane == 0 ? LaneRole::kMessages : LaneRole::kBulk, static_cast<uint8_t>(lane - 1)};
     };
     receiver->attach(end(backward, forward));
-    std::vector<OpenedLane> lanes;
-    lanes.push_back(end(forward, backward));
-    return lanes;
+    return end(forward, backward);
   }
 
+  WorkQueue work_;
   WatchedRail rail_{std::make_unique<ScriptedRail>()};
 
  public:
-  std::unique_ptr<SendConnection> sender;
-  std::unique_ptr<RecvConnection> receiver;
+  std::shared_ptr<SendConnection> sender;
+  std::shared_ptr<RecvConnection> receiver;
 };
 
 }  // namespace braid::test

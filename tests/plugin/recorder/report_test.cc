@@ -34,15 +34,16 @@ struct MadeUp {
   int messages = 10;
   double seconds = 1;
   const char* failure = "";
+  const char* laterFields = "";  // that the first release did not write
 
   std::string text(int own) const {
     return fmt::format(
         R"x({{"id": "{0}{1}", "direction": "{2}", "peer": "h{3} (pid 1) at 10.0.0.1", "sender_rank": {0}, "device": "eth0", )x"
         R"("nic": "eth0", "transport": "socket", "state": "{4}", "waiting_for": "{5}", "failure": "{6}", "opened": 100, )"
         R"("moved": 200, "open_requests": {7}, "messages": {8}, "bytes": 9000000, "transfer_bytes": 9000000, )"
-        R"("transfer_seconds": {9}, "retransmits": 0, "reconnects": 0, "events": [{{"time": 150, "text": "an event"}}]}})",
+        R"("transfer_seconds": {9}, "retransmits": 0, "reconnects": 0, {10}"events": [{{"time": 150, "text": "an event"}}]}})",
         from, to, own == from ? "send" : "receive", own == from ? to : from, state, waitingFor, failure,
-        *waitingFor == 0 ? 0 : 1, messages, seconds);
+        *waitingFor == 0 ? 0 : 1, messages, seconds, laterFields);
   }
 };
 
@@ -171,6 +172,14 @@ TEST_CASE("a peer's reason for closing does not blame the link to that peer", "[
       {{2, 0, "failed", "", 10, 1,
         "the connection was closed: node 3: the peer was unreachable on every rail"}});
   CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 2 on h2"));
+}
+
+TEST_CASE("a record that has codes is read by them, whatever its words", "[made-up]") {
+  const ScratchFolder folder;
+  put(folder, 2, "routine", 200, {{2, 0}});
+  put(folder, 0, "error", 210,
+      {{2, 0, "failed", "", 10, 1, "its process has ended", R"("failure_code": "unreachable", "cut_off": false, )"}});
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: the link from rank 2"));
 }
 
 TEST_CASE("a stall that ended is told as such", "[made-up]") {

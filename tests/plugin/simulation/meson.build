@@ -1,6 +1,6 @@
 simulation = static_library(
   'simulation',
-  'schedule.cc', 'seam.cc', 'traffic.cc', 'world.cc',
+  'network.cc', 'schedule.cc', 'seam.cc', 'traffic.cc', 'world.cc',
   include_directories: root,
   link_with: core,
   override_options: get_option('b_sanitize') == 'none' ? ['optimization=1', 'debug=false'] : [],

@@ -1,10 +1,104 @@
-// The rails, lanes and calls through which core sees the simulated world.
+// The sockets, rails and lanes through which core sees the simulated network.
 #include <cstring>
 
+#include "plugin/base/util/bytes.h"
 #include "tests/plugin/simulation/world.h"
 
 namespace braid::test {
 namespace {
+
+constexpr Duration kRdmaSetupLimit = std::chrono::seconds(10);
+
+Status endingOf(const Flow::End& end) {
+  return end.closedByPeer ? Status(Blame::kPeer, "the peer closed it", Code::kClosed) : end.error;
+}
+
+// A process's hold on its end of a flow.
+class FlowEnd {
+ public:
+  FlowEnd(World& world, std::shared_ptr<Flow> flow, size_t side)
+      : world(world), flow(std::move(flow)), side(side) {}
+  FlowEnd(const FlowEnd&) = delete;
+  ~FlowEnd() {
+    if (flow) world.network.close(*flow, side);
+  }
+
+  Flow::End& operator*() const { return flow->ends[side]; }
+  Flow::End* operator->() const { return &flow->ends[side]; }
+  bool runs() const { return world.processes[side] != World::Process::kEnded; }
+  void resetOnClose() const {
+    if (flow && runs()) flow->ends[side].resetsOnClose = true;
+  }
+
+  World& world;
+  std::shared_ptr<Flow> flow;
+  const size_t side;
+};
+
+class SimulatedSocket final : public Socket {
+ public:
+  SimulatedSocket(World& world, std::shared_ptr<Flow> flow, size_t side)
+      : end_(world, std::move(flow), side) {}
+
+  Result<size_t> send(std::span<const std::byte> bytes) override {
+    BRAID_TRY(end_->error);
+    if (!end_->established || !end_.runs()) return size_t{0};
+    end_.world.network.send(*end_.flow, end_.side,
+                            {Flow::Packet::Kind::kBytes, {}, {bytes.begin(), bytes.end()}});
+    return bytes.size();
+  }
+
+  Result<size_t> receive(std::span<std::byte> room) override {
+    if (end_->arrived.empty() || end_->arrived.front().kind != Flow::Packet::Kind::kBytes) {
+      BRAID_TRY(endingOf(*end_));
+      return size_t{0};
+    }
+    std::vector<std::byte>& bytes = end_->arrived.front().payload;
+    const size_t size =
+        std::min(room.size(), end_.world.network.below(8) == 0 ? bytes.size() / 2 + 1 : bytes.size());
+    std::copy_n(bytes.begin(), size, room.begin());
+    bytes.erase(bytes.begin(), bytes.begin() + static_cast<ptrdiff_t>(size));
+    if (bytes.empty()) end_->arrived.pop_front();
+    return size;
+  }
+
+  Health health(bool probing) override { return SimulatedNetwork::health(*end_.flow, end_.side, probing); }
+  void probeWhenIdleFor(std::chrono::seconds idle) override { end_->keepaliveIdle = idle; }
+  bool isAcknowledged() override { return end_->flying.empty(); }
+  void resetOnClose() override { end_.resetOnClose(); }
+
+  Fd release() override {
+    end_.world.released = std::move(end_.flow);
+    return {};
+  }
+
+ private:
+  FlowEnd end_;
+};
+
+class SimulatedSockets final : public Sockets {
+ public:
+  SimulatedSockets(World& world, size_t side) : world_(world), side_(side) {}
+
+  Result<std::unique_ptr<Socket>> connect(const Route& route) override {
+    const size_t peerNic = route.destination.address.bytes[2];
+    const size_t ownNic = route.bound() ? route.source.address.bytes[2] : peerNic;
+    return simulatedSocket(world_, world_.network.connect(side_, ownNic, peerNic), side_);
+  }
+
+  Result<RailList> railListOf(const Device& device) override {
+    std::vector<RailList::Entry> entries;
+    for (const WatchedRail* rail : device.rails) {
+      const RailInfo& info = rail->rail().info();
+      entries.push_back({info.fabric, rail->id(), {ListenAddress{addressOf(side_, info.interface), 1, 1}}});
+    }
+    return RailList::of(entries, device.members);
+  }
+
+ private:
+  World& world_;
+  size_t side_;
+};
 
 class SimulatedRegion final : public Region {
  public:
@@ -16,139 +110,170 @@ class SimulatedRegion final : public Region {
   size_t nic;
 };
 
-class SimulatedRail final : public Rail {
- public:
-  SimulatedRail(World& world, size_t side, size_t nic, const Capabilities& can)
-      : Rail({.transportName = "simulation", .name = "nic" + std::to_string(nic), .capabilities = can}),
-        world_(world),
-        side_(side),
-        nic_(nic) {}
-
-  bool linkIsUp() const override { return world_.nics[nic_].up[side_]; }
-  Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& /*spec*/) override {
-    return Status(Blame::kUsage, "simulated lanes come from simulated calls");
-  }
-  Result<std::unique_ptr<Region>> registerMemory(const Memory& /*memory*/) override {
-    return {std::make_unique<SimulatedRegion>(nic_)};
-  }
-
- private:
-  World& world_;
-  size_t side_;
-  size_t nic_;
-};
-
 class SimulatedLane final : public Lane {
  public:
-  SimulatedLane(World& world, std::shared_ptr<Cable> cable, size_t side)
-      : world_(world),
-        cable_(std::move(cable)),
-        end_(cable_->ends[side]),
-        rdma_(world.nics[cable_->nic].rdma),
-        onlyWrites_(!rdma_ && (side == kSender) != (cable_->role == LaneRole::kReturn)) {}
-  ~SimulatedLane() override { end_.open = false; }
+  // A queue pair's `socket` only tells of the other end's going.
+  SimulatedLane(World& world, size_t side, std::shared_ptr<Flow> flow, std::shared_ptr<Flow> socket)
+      : network_(world.network),
+        end_(world, std::move(flow), side),
+        socket_(world, std::move(socket), side) {}
 
   Result<size_t> send(std::span<const Frame> frames) override {
     size_t taken = 0;
-    for (; taken < frames.size() && !end_.broken && world_.below(8) != 0; ++taken) {
+    for (; taken < frames.size() && end_->error.ok() && network_.below(8) != 0; ++taken) {
       const Frame& frame = frames[taken];
-      if (frame.kind == Frame::Kind::kChunk &&
-          static_cast<const SimulatedRegion*>(frame.region)->nic != cable_->nic)
-        world_.problem = "a chunk came with another NIC's registration";
-      if (frame.kind == Frame::Kind::kPacket && wire::kindOf(frame.label) == wire::Kind::kResumeTorn)
-        world_.see("a torn message was resumed");
-      end_.flying.push_back({frame, {frame.data, frame.data + frame.size}});
-      ++end_.taken;
-      world_.step();
+      if (isRdma() && frame.kind == Frame::Kind::kChunk &&
+          static_cast<const SimulatedRegion*>(frame.region)->nic != end_->nic) {
+        network_.problem = "a chunk came with another NIC's registration";
+      }
+      network_.send(*end_.flow, end_.side,
+                    {Flow::Packet::Kind::kFrame, frame, {frame.data, frame.data + frame.size}});
+      ++taken_;
+      network_.step();
     }
-    if (taken == 0 && end_.broken) return Status(Blame::kPeer, "the lane was reset");
+    if (taken == 0) BRAID_TRY(end_->error);
     return taken;
   }
 
-  uint64_t settled() override { return rdma_ ? end_.delivered : end_.taken; }
+  uint64_t settled() override { return isRdma() ? end_->framesDelivered : taken_; }
 
   Status poll(LaneSink& sink) override {
-    if (onlyWrites_) return {};
-    while (half_ || !end_.arrived.empty()) {
-      if (world_.below(8) == 0 || (!half_ && !sink.wantsMore())) return {};
-      if (half_ && end_.broken && cable_->severed) break;
+    if (!isRdma() && end_.side == kSender) return {};
+    while (half_ || !end_->arrived.empty()) {
+      if (network_.below(8) == 0 || (!half_ && !sink.wantsMore())) return {};
+      if (half_ && !end_->error.ok() && end_.flow->severed) {
+        network_.see("a message was torn");
+        break;
+      }
       BRAID_TRY(half_ ? finishFrame(sink) : beginFrame(sink));
-      world_.step();
+      network_.step();
     }
-    return end_.broken ? Status(Blame::kPeer, "the lane was reset") : Status();
+    BRAID_TRY(endingOf(*end_));
+    return socket_.flow ? endingOf(*socket_) : Status();
   }
 
-  Duration silence(Time now) override {
-    if (end_.broken) return Duration::max();
-    if (world_.passes(*cable_)) return {};
-    cable_->silentSince = cable_->silentSince.value_or(now);
-    return now - *cable_->silentSince;
+  Health health(Attention attention, Time /*now*/) override {
+    return SimulatedNetwork::health(*end_.flow, end_.side, attention == Attention::kProbing);
+  }
+
+  void abandon() override {
+    end_.resetOnClose();
+    socket_.resetOnClose();
   }
 
  private:
+  bool isRdma() const { return end_.flow->rdma; }
+
   // A stream places a frame in two halves, and may end between them.
   Status beginFrame(LaneSink& sink) {
-    half_ = std::move(end_.arrived.front());
-    end_.arrived.pop_front();
+    half_ = std::move(end_->arrived.front());
+    end_->arrived.pop_front();
     const Frame& frame = half_->frame;
     if (frame.kind == Frame::Kind::kPacket) {
       auto place = sink.placePacket(frame.label, frame.size);
       BRAID_TRY(place.status());
       place_ = *place;
-    } else if (!rdma_) {
+    } else if (!isRdma()) {
       place_ = sink.locateChunk(frame.target.slot, frame.target.offset, frame.size);
       if (place_ == nullptr || frame.target.offset % kLineBytes != 0) return malformed("a stray chunk");
     }
-    if (rdma_) return finishFrame(sink);
+    if (isRdma()) return finishFrame(sink);
     if (frame.size > 0) std::memcpy(place_, half_->payload.data(), frame.size / 2);
     return {};
   }
 
   Status finishFrame(LaneSink& sink) {
-    const Cable::Carried carried = std::move(*half_);
+    const Flow::Packet packet = std::move(*half_);
     half_.reset();
-    const Frame& frame = carried.frame;
+    const Frame& frame = packet.frame;
     const bool isPacket = frame.kind == Frame::Kind::kPacket;
-    if (frame.size > 0 && (isPacket || !rdma_)) std::memcpy(place_, carried.payload.data(), frame.size);
+    if (frame.size > 0 && (isPacket || !isRdma())) std::memcpy(place_, packet.payload.data(), frame.size);
     return isPacket ? sink.packetLanded(frame.label, frame.size)
                     : sink.chunkLanded(frame.target.slot, frame.size);
   }
 
-  World& world_;
-  std::shared_ptr<Cable> cable_;
-  Cable::End& end_;
-  bool rdma_;
-  bool onlyWrites_;
-  std::optional<Cable::Carried> half_;
+  SimulatedNetwork& network_;
+  FlowEnd end_;
+  FlowEnd socket_;
+  uint64_t taken_ = 0;
+  std::optional<Flow::Packet> half_;
   std::byte* place_ = nullptr;
 };
 
-class SimulatedDial final : public Dial {
+// The sender makes a queue pair's flow, and its offer says where the receiver finds it.
+class SimulatedSetup final : public LaneSetup {
  public:
-  SimulatedDial(World& world, std::shared_ptr<PendingDial> dial) : world_(world), dial_(std::move(dial)) {}
+  SimulatedSetup(World& world, size_t side, size_t nic, LaneRole role, bool rdma)
+      : world_(world), queuePair_(world, nullptr, side), nic_(nic), role_(role), rdma_(rdma) {
+    if (!rdma || side != kSender) return;
+    queuePair_.flow = world.network.newFlow();
+    queuePair_.flow->rdma = true;
+    queuePair_->nic = nic;
+    queuePair_.flow->ends[kReceiver].open = false;
+    put(offer_.data(), world.queuePairs.size());
+    world.queuePairs.push_back(queuePair_.flow);
+  }
 
-  Stage advance() override { return dial_->stage; }
-  CloseRecord failure() const override { return dial_->failure; }
+  Offer offer() const override { return offer_; }
 
-  // Of two lanes, the first may have reached the receiver when the second fails.
-  Result<std::vector<OpenedLane>> commit() override {
-    std::vector<OpenedLane> lanes = world_.lay(dial_->nic, dial_->dialRequest);
-    if (world_.below(32) != 0) return lanes;
-    world_.cables.back()->severed = true;
-    return Status(Blame::kPeer, "the commit was reset");
+  Status meet(const Offer& peers) override {
+    metAt_ = SimulatedNetwork::now();
+    if (!rdma_ || queuePair_.side == kSender) return {};
+    size_t number = 0;
+    std::memcpy(&number, peers.data(), sizeof number);
+    queuePair_.flow = world_.queuePairs.at(number).lock();
+    if (!queuePair_.flow) queuePair_.flow = world_.network.newFlow();
+    queuePair_.flow->rdma = queuePair_->open = true;
+    queuePair_->nic = nic_;
+    return {};
+  }
+
+  Result<bool> ready() override {
+    if (!rdma_ || queuePair_.side == kReceiver || world_.network.passes(*queuePair_.flow)) return true;
+    if (SimulatedNetwork::now() - metAt_ < kRdmaSetupLimit) return false;
+    return Status(Blame::kPeer, "TCP reaches the peer but RDMA does not");
+  }
+
+  std::unique_ptr<Lane> finish(Fd /*socket*/) override {
+    FlowEnd socket(world_, std::move(world_.released), queuePair_.side);
+    const std::shared_ptr<Flow> flow = std::move(rdma_ ? queuePair_.flow : socket.flow);
+    const size_t nic = flow->ends[kSender].nic;
+    flow->carriesMessages = role_ == LaneRole::kMessages;
+    if (socket.side == kSender && flow->carriesMessages) world_.noteMessageLane(nic, rdma_);
+    if (socket.side == kSender && nic != world_.nicInUse())
+      world_.network.see("a bulk lane opened on another member");
+    return std::make_unique<SimulatedLane>(world_, socket.side, flow,
+                                           flow->carriesMessages ? std::move(socket.flow) : nullptr);
   }
 
  private:
   World& world_;
-  std::shared_ptr<PendingDial> dial_;
+  FlowEnd queuePair_;
+  size_t nic_;
+  LaneRole role_;
+  bool rdma_;
+  Offer offer_{};
+  Time metAt_{};
 };
 
-class SimulatedDialFactory final : public DialFactory {
+class SimulatedRail final : public Rail {
  public:
-  SimulatedDialFactory(World& world, size_t side) : world_(world), side_(side) {}
+  SimulatedRail(World& world, size_t side, size_t nic, const Capabilities& can)
+      : Rail({.fabric = fabricNamed(can.ridesHandshake ? "TCP" : "RDMA"),
+              .transportName = "simulation",
+              .name = "nic" + std::to_string(nic),
+              .interface = nic,
+              .capabilities = can}),
+        world_(world),
+        side_(side) {}
 
-  std::unique_ptr<Dial> dial(const Path& path, const DialRequest& dialRequest) override {
-    return std::make_unique<SimulatedDial>(world_, world_.ring(side_, path.ownRail, dialRequest));
+  bool linkIsUp() const override { return world_.network.nics[info().interface].up[side_]; }
+  Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
+    return {std::make_unique<SimulatedSetup>(world_, side_, info().interface, spec.role,
+                                             !info().capabilities.ridesHandshake)};
+  }
+  Result<std::unique_ptr<Region>> registerMemory(const Memory& /*memory*/) override {
+    return {std::make_unique<SimulatedRegion>(info().interface)};
   }
 
  private:
@@ -158,16 +283,16 @@ class SimulatedDialFactory final : public DialFactory {
 
 }  // namespace
 
+std::unique_ptr<Sockets> simulatedSockets(World& world, size_t side) {
+  return std::make_unique<SimulatedSockets>(world, side);
+}
+
+std::unique_ptr<Socket> simulatedSocket(World& world, std::shared_ptr<Flow> flow, size_t side) {
+  return std::make_unique<SimulatedSocket>(world, std::move(flow), side);
+}
+
 std::unique_ptr<Rail> simulatedRail(World& world, size_t side, size_t nic, const Capabilities& can) {
   return std::make_unique<SimulatedRail>(world, side, nic, can);
-}
-
-std::unique_ptr<Lane> simulatedLane(World& world, std::shared_ptr<Cable> cable, size_t side) {
-  return std::make_unique<SimulatedLane>(world, std::move(cable), side);
-}
-
-std::unique_ptr<DialFactory> simulatedDialFactory(World& world, size_t side) {
-  return std::make_unique<SimulatedDialFactory>(world, side);
 }
 
 }  // namespace braid::test

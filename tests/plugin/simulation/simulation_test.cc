@@ -1,7 +1,9 @@
-// Core's recovery under scripted faults. BRAID_TEST_SCHEDULES=FIRST-LAST runs those schedules instead.
+// Core's control plane under scripted trouble. BRAID_TEST_SCHEDULES=FIRST-LAST runs those schedules of the
+// chosen test case instead, and lists every one that fails; a single one also prints its log.
 #include <cstdlib>
 #include <iostream>
 
+#include "plugin/base/config/timing.h"
 #include "plugin/base/util/log.h"
 #include "tests/fixtures/support/catch.h"
 #include "tests/plugin/simulation/schedule.h"
@@ -11,52 +13,70 @@ namespace {
 
 using Counts = std::map<std::string, uint64_t>;
 
-void require(uint32_t number, Counts& seen) {
-  const ScheduleOutcome outcome = runSchedule(number, seen);
-  if (!outcome.problem.empty())
-    FAIL("schedule " << number << ": " << outcome.problem << ", after: " << outcome.story);
+std::string complaintOf(Trouble trouble, uint32_t number, Counts& seen) {
+  const ScheduleOutcome outcome = runSchedule(trouble, number, seen);
+  if (outcome.problem.empty()) return "";
+  return "schedule " + std::to_string(number) + ": " + outcome.problem + ", after: " + outcome.story;
 }
 
-bool runChosenSchedules() {
-  const char* chosen = std::getenv("BRAID_TEST_SCHEDULES");
-  if (chosen == nullptr) return false;
+void runChosen(Trouble trouble, const char* chosen) {
   char* rest = nullptr;
   const uint32_t first = std::strtoul(chosen, &rest, 10);
   const uint32_t last = *rest == '-' ? std::strtoul(rest + 1, nullptr, 10) : first;
-  if (first == last)
-    log::setSink([](log::Level, const char*, int, const char* text) { std::cout << text << '\n'; });
+  if (first == last) {
+    log::setSink([](log::Level, const char*, int, const char* text) {
+      std::cout << secondsOf(timing::now() - Time(std::chrono::hours(1))) << " s: " << text << '\n';
+    });
+  }
   Counts seen;
-  for (uint32_t number = first; number <= last; ++number) require(number, seen);
+  for (uint32_t number = first; number <= last; ++number) CHECK(complaintOf(trouble, number, seen) == "");
   for (const auto& [what, count] : seen) std::cout << count << '\t' << what << '\n';
-  return true;
 }
 
-}  // namespace
-
-TEST_CASE("10,000 fault schedules lose, repeat, hang and overwrite nothing", "[plain]") {
-  if (runChosenSchedules()) return;
+// Trouble that is due after the last step of its traffic never strikes, and is not counted.
+void require(Trouble trouble, uint32_t count, uint32_t stride, const std::vector<const char*>& hardCases) {
+  if (const char* chosen = std::getenv("BRAID_TEST_SCHEDULES")) return runChosen(trouble, chosen);
   Counts seen;
-  // A fault that is due after the last step of its traffic never strikes, and is not counted.
-  for (uint32_t number = 0; number < 40'000 && seen["schedules with a fault"] < 10'000; ++number)
-    require(number, seen);
-  CHECK(seen["schedules with a fault"] == 10'000);
-  for (const char* hardCase :
-       {"a fault followed another", "a report was lost", "a commit was lost", "a torn message was resumed",
-        "a late write met a fence", "a late write landed before the fence", "a sender heard a close record",
-        "a receiver heard a close record", "it fell back", "a bulk lane opened on another member",
-        "a repaired rail was taken back", "a process was stopped past the timeout", "a sender timed out",
-        "a receiver timed out", "a dead peer was noticed", "calls passed and frames did not",
-        "a fault without a fence was an error"}) {
+  for (uint32_t turn = 0; turn < 4 * count && seen["schedules with trouble"] < count; ++turn) {
+    if (const std::string complaint = complaintOf(trouble, turn * stride, seen); !complaint.empty())
+      FAIL(complaint);
+  }
+  CHECK(seen["schedules with trouble"] == count);
+  for (const char* hardCase : hardCases) {
     INFO(hardCase);
     CHECK(seen[hardCase] >= 20);
   }
 }
 
+}  // namespace
+
+TEST_CASE("10000 fault schedules lose nothing and never hang", "[plain][faults]") {
+  require(Trouble::kFaults, 10'000, 1,
+          {"a fault followed another", "a fault met a first handshake", "a report was lost",
+           "a message was torn", "a late write met a fence", "a late write landed before the fence",
+           "a close record was heard", "it fell back", "a bulk lane opened on another member",
+           "a repaired rail was taken back", "a process was stopped past the timeout", "a sender timed out",
+           "a receiver timed out", "a dead peer was noticed", "calls passed and frames did not",
+           "the MTU was named", "a fault without a fence was an error"});
+}
+
+TEST_CASE("a bad network causes no reconnect", "[plain][weather]") {
+  require(Trouble::kBadWeather, 2000, 3, {"a packet was lost", "the only NIC paused"});
+}
+
+TEST_CASE("a deleted pod is known within seconds", "[pod]") {
+  require(Trouble::kDeletedPod, 300, 11, {"a dead peer was noticed"});
+}
+
+TEST_CASE("a hundred connections recover from one reset with few more sockets", "[storm]") {
+  require(Trouble::kStorm, 10, 7, {});
+}
+
 TEST_CASE("a schedule replays exactly") {
   Counts seen;
-  for (uint32_t number = 3; number < 20'000; number += 67) {
-    const ScheduleOutcome first = runSchedule(number, seen);
-    const ScheduleOutcome second = runSchedule(number, seen);
+  for (uint32_t number = 3; number < 10'000; number += 67) {
+    const ScheduleOutcome first = runSchedule(Trouble::kFaults, number, seen);
+    const ScheduleOutcome second = runSchedule(Trouble::kFaults, number, seen);
     INFO("schedule " << number);
     REQUIRE(first.problem == std::string());
     REQUIRE((first.trace != 0 && first.trace == second.trace && first.story == second.story));

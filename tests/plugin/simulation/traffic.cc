@@ -21,19 +21,17 @@ const std::byte* contentOf(size_t message) {
 
 }  // namespace
 
-Traffic::Traffic(World& world) : world_(world) {
-  const uint32_t tags = 1 + world.below(3);
-  const uint32_t largeOneIn = 1 + world.below(4);
+Traffic::Traffic(World& world, World::Link& link) : world_(world), link_(link) {
+  const uint32_t tags = 1 + world.network.below(3);
+  const uint32_t largeOneIn = 1 + world.network.below(4);
   for (size_t index = 0; index < kMessages; ++index) {
-    const uint32_t limit = world.below(largeOneIn) == 0 ? kCapacity : World::kLimits.messageBytes;
-    messages_.push_back({static_cast<int>(world.below(tags)), world.below(8) == 0 ? 0 : world.below(limit)});
+    const uint32_t limit = world.network.below(largeOneIn) == 0 ? kCapacity : World::kLimits.messageBytes;
+    messages_.push_back({static_cast<int>(world.network.below(tags)),
+                         world.network.below(8) == 0 ? 0 : world.network.below(limit)});
   }
   for (const size_t side : {kSender, kReceiver}) {
-    Connection& end = side == kSender ? static_cast<Connection&>(*world.sender) : *world.receiver;
     memory_[side].assign(kMessages * kCapacity, kSpoiled);
-    registrations_[side] =
-        *end.registerMemory({memory_[side].data(), memory_[side].size(), MemoryKind::kHost});
-    depth_[side] = 1 + world.below(10);
+    depth_[side] = 1 + world.network.below(10);
   }
 }
 
@@ -45,9 +43,18 @@ bool Traffic::finished(size_t side) const { return posted_[side] == kMessages &&
 
 bool Traffic::act(size_t side) {
   if (gone[side] || !errors[side].empty() || world_.processes[side] != World::Process::kRunning) return false;
-  if (side == kReceiver && !world_.receiver->established()) return false;
-  const bool posted = world_.below(2) == 0 && post(side);
+  if (!isOpen(side)) return open(side);
+  const bool posted = world_.network.below(2) == 0 && post(side);
   return test(side) || posted;
+}
+
+bool Traffic::open(size_t side) {
+  auto opened = world_.open(link_, side);
+  if (!opened.ok()) errors[side] = opened.status().message();
+  if (!opened.ok() || !*opened) return !opened.ok();
+  registrations_[side] =
+      *link_.end(side)->registerMemory({memory_[side].data(), memory_[side].size(), MemoryKind::kHost});
+  return true;
 }
 
 bool Traffic::post(size_t side) {
@@ -57,13 +64,13 @@ bool Traffic::post(size_t side) {
   for (size_t next = first; next < kMessages; ++next) {
     if (std::ranges::count(buffers, messages_[next].tag, &RecvBuffer::tag) != 0) break;
     buffers.push_back({bufferOf(side, next).data(), kCapacity, messages_[next].tag, registrations_[side]});
-    if (side == kSender || world_.below(2) == 0) break;
+    if (side == kSender || world_.network.below(2) == 0) break;
   }
   const Message& message = messages_[first];
   if (side == kSender) std::memcpy(buffers[0].data, contentOf(first), message.size);
   auto request = side == kSender
-                     ? world_.sender->send(buffers[0].data, message.size, message.tag, registrations_[side])
-                     : world_.receiver->receive(buffers);
+                     ? link_.sender->send(buffers[0].data, message.size, message.tag, registrations_[side])
+                     : link_.receiver->receive(buffers);
   if (!request.ok()) {
     errors[side] = request.status().message();
     return true;
@@ -75,7 +82,8 @@ bool Traffic::post(size_t side) {
 
 bool Traffic::test(size_t side) {
   if (open_[side].empty() || !errors[side].empty()) return false;
-  const auto open = open_[side].begin() + (world_.below(2) == 0 ? 0 : world_.below(open_[side].size()));
+  const auto open =
+      open_[side].begin() + (world_.network.below(2) == 0 ? 0 : world_.network.below(open_[side].size()));
   std::array<int, kMaxBuffersInReceive> sizes{};
   auto done = open->request->owner->test(*open->request, sizes.data());
   if (!done.ok()) errors[side] = done.status().message();
@@ -85,7 +93,7 @@ bool Traffic::test(size_t side) {
     const std::span<std::byte> buffer = bufferOf(side, index);
     if (sizes[index - open->first] != static_cast<int>(size) ||
         std::memcmp(buffer.data(), contentOf(index), size) != 0 || buffer[size] != kSpoiled) {
-      world_.problem = "buffer " + std::to_string(index) + " does not hold its message";
+      world_.network.problem = "buffer " + std::to_string(index) + " does not hold its message";
     }
     takeBack(side, index);
   }
@@ -99,10 +107,10 @@ void Traffic::takeBack(size_t side, size_t message) {
 }
 
 void Traffic::abort(size_t side) {
-  Connection& end = side == kSender ? static_cast<Connection&>(*world_.sender) : *world_.receiver;
-  end.withdraw(registrations_[side]);
+  link_.end(side)->withdraw(registrations_[side]);
   for (size_t message = 0; message < kMessages; ++message) takeBack(side, message);
   gone[side] = true;
+  link_.end(side)->close();
 }
 
 void Traffic::checkReturnedBuffers() {
@@ -110,7 +118,7 @@ void Traffic::checkReturnedBuffers() {
   for (size_t index = 0; index < kMessages; ++index) {
     if (messages_[index].returned &&
         std::memcmp(bufferOf(kReceiver, index).data(), spoiled.data(), kCapacity) != 0)
-      world_.problem = "buffer " + std::to_string(index) + " was written after it was returned";
+      world_.network.problem = "buffer " + std::to_string(index) + " was written after it was returned";
   }
 }
 

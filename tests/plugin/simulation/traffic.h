@@ -4,17 +4,17 @@
 
 namespace braid::test {
 
-// NCCL's part: it posts and tests at random, checks every message, and spoils each buffer that it gets back.
-// An end makes no call once its own requests are done.
+// NCCL's part in one connection: it connects, posts and tests at random, checks every message, and spoils
+// each buffer that it gets back. An end makes no call once its own requests are done.
 class Traffic {
  public:
-  explicit Traffic(World& world);
+  Traffic(World& world, World::Link& link);
 
   // True if a request was posted or finished.
   bool act(size_t side);
   bool finished(size_t side) const;
-  bool waits(size_t side) const { return !open_[side].empty(); }
-  // Deregisters with requests open, and takes all buffers back.
+  bool isOpen(size_t side) const { return registrations_[side] != nullptr; }
+  // Deregisters with requests open, takes all buffers back, and closes.
   void abort(size_t side);
   // Sets the world's problem if a buffer was written after it came back.
   void checkReturnedBuffers();
@@ -37,11 +37,13 @@ class Traffic {
   };
 
   std::span<std::byte> bufferOf(size_t side, size_t message);
+  bool open(size_t side);
   bool post(size_t side);
   bool test(size_t side);
   void takeBack(size_t side, size_t message);
 
   World& world_;
+  World::Link& link_;
   std::vector<Message> messages_;
   std::array<std::vector<std::byte>, 2> memory_;
   std::array<Registration*, 2> registrations_{};

@@ -7,7 +7,8 @@
 #include <cstring>
 #include <list>
 
-#include "plugin/core/wire/handshake.h"
+#include "plugin/base/util/bytes.h"
+#include "plugin/core/wire/hello.h"
 #include "tests/fixtures/support/comm.h"
 #include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/isolated.h"
@@ -52,12 +53,13 @@ std::string outputOf(const std::vector<std::string>& command) {
 ISOLATED_TEST("strangers are dropped and counted while the real peer connects", "") {
   const Net net;
   const Listener listener = net.listen();
-  const Hello wrongToken;
+  // A hello is padded with zeros, and these make one with no kind and no token.
+  std::string wrongToken(Hello::kMinBytes, '\0');
+  put(put(reinterpret_cast<std::byte*>(wrongToken.data()), Signature()), uint32_t{Hello::kMinBytes});
   const int silent = callLoopback(portOf(listener), "");
   const int halfHearted = callLoopback(portOf(listener), "Bra");
   const int probe = callLoopback(portOf(listener), "GET /healthz HTTP/1.1\r\n\r\n");
-  const int impostor =
-      callLoopback(portOf(listener), {reinterpret_cast<const char*>(&wrongToken), sizeof wrongToken});
+  const int impostor = callLoopback(portOf(listener), wrongToken);
   close(callLoopback(portOf(listener), ""));
 
   Link link(net, listener);

@@ -13,6 +13,7 @@
 #include "plugin/base/net/tcp.h"
 #include "plugin/base/util/ordered_copy.h"
 #include "plugin/core/datapath/batcher.h"
+#include "plugin/core/datapath/copy_ring.h"
 #include "plugin/core/datapath/credit_ring.h"
 #include "plugin/core/datapath/striper.h"
 #include "tests/fixtures/support/catch.h"
@@ -137,6 +138,39 @@ TEST_CASE("pieces held in a credit ring never overlap") {
     for (const auto& [other, size] : held) overlaps += piece < other + size && other < piece + charge ? 1 : 0;
     held.emplace_back(piece, charge);
   }
+  CHECK(overlaps == 0);
+}
+
+TEST_CASE("the copies of many senders never overlap, and share one pool fairly") {
+  struct Sender {
+    CopyRing ring{wire::kFarLimits.creditBytes};
+    std::deque<std::pair<std::byte*, uint32_t>> held;
+  };
+  std::mt19937 random(4);
+  std::deque<Sender> senders(1);
+  int overlaps = 0;
+  const auto run = [&](int turns) {
+    for (int turn = 0; turn < turns; ++turn) {
+      auto& [ring, held] = senders[turn % senders.size()];
+      const uint32_t charge = wire::chargeFor(random() % 70'000);
+      for (; !ring.makeRoom(charge, 0) && !held.empty(); held.pop_front()) ring.free(held.front().second);
+      if (!ring.makeRoom(charge, 0)) continue;
+      std::byte* piece = ring.take(charge);
+      for (const auto& [other, size] : held)
+        overlaps += piece < other + size && other < piece + charge ? 1 : 0;
+      held.emplace_back(piece, charge);
+    }
+  };
+  run(500);
+  CHECK(senders[0].ring.credit() == wire::kFarLimits.creditBytes);
+  senders.resize(100);
+  run(50'000);
+  size_t total = 0;
+  for (const Sender& sender : senders) {
+    total += sender.ring.credit() - CopyRing::kOwnBytes;
+    CHECK(sender.ring.credit() > kCopyPoolBytes / senders.size() / 2);
+  }
+  CHECK(total <= kCopyPoolBytes);
   CHECK(overlaps == 0);
 }
 

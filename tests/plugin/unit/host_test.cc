@@ -3,7 +3,7 @@
 #include "plugin/base/net/interface_choice.h"
 #include "plugin/base/os/cores.h"
 #include "plugin/base/util/text.h"
-#include "plugin/core/path/routes.h"
+#include "plugin/core/peer/routes.h"
 #include "tests/fixtures/support/catch.h"
 #include "tests/fixtures/support/scratch_folder.h"
 
@@ -131,10 +131,27 @@ TEST_CASE("a mistyped name gets a warning with the nearest one") {
   CHECK_THAT(warnings[0], Mentions("did you mean NCCL_BRAID_PORT_RANGE?"));
 }
 
-TEST_CASE("the manual lists every setting") {
+TEST_CASE("the manual's tables are those of the settings table, whose defaults are valid") {
   std::string manual;
   std::getline(std::ifstream(BRAID_SOURCE "/docs/settings.md"), manual, '\0');
-  for (const SettingSpec& spec : settingsTable()) CHECK_THAT(manual, Mentions(format("`%s`", spec.name)));
+  std::map<SettingSpec::Group, std::string> tables;
+  for (const SettingSpec& spec : settingsTable()) {
+    const auto& [text, isValue] = spec.byDefault;
+    const std::string shown = isValue ? format("`%s` ", text) : *text == '\0' ? "" : format("%s ", text);
+    tables[spec.group] += format("| `%s` | %s| %s |\n", spec.name, shown.c_str(), spec.help);
+    Settings settings;
+    CHECK((!isValue || spec.parse(text, settings).ok()));
+  }
+  for (const auto& [group, rows] : tables) {
+    INFO("docs/settings.md should have this table:\n" << rows);
+    CHECK(manual.find("|---|---|---|\n" + rows + "\n") != std::string::npos);
+  }
+}
+
+TEST_CASE("Braid never gives up before a queue pair would, unless it is told to") {
+  CHECK(settingsOf({{"NCCL_IB_TIMEOUT", "22"}}).peerTimeout.count() == 300);
+  CHECK(settingsOf({{"NCCL_IB_TIMEOUT", "24"}}).peerTimeout.count() == 550);
+  CHECK(settingsOf({{"NCCL_IB_TIMEOUT", "24"}, {"NCCL_BRAID_PEER_TIMEOUT", "9"}}).peerTimeout.count() == 9);
 }
 
 TEST_CASE("with no variables, the interfaces that lead out are chosen") {

@@ -48,7 +48,6 @@ TEST_CASE("routed NICs pair by order") {
   const MadeUpHost peer({"10.2.0.2/24", "10.2.1.2/24"}, 2);
   CHECK(ofRank(Rank::kMember, own, peer) == Lines{"0: eth0 to 10.2.0.2", "1: eth1 to 10.2.1.2"});
   for (const Path& path : pathsBetween(own, peer)) {
-    CHECK(path.proven == (path.peerRail == 0));
     CHECK(path.route.destination.port == (path.needsOwnLink ? 200 : 100));
   }
 }

@@ -40,13 +40,13 @@ struct Fault {
   void (*repair)(const Testbed&);
 };
 
-void timeStall(const Fault& fault, bool bonded) {
+void timeStall(const Fault& fault, bool bonded, size_t messageBytes) {
   setenv("NCCL_BRAID_BOND", bonded ? "1" : "0", 1);
   const Testbed bed;
   bed.shape(0, kStallMegabits);
   // A slower standby makes the return to the first link show in the rate.
   bed.shape(1, bonded ? kStallMegabits : kStallMegabits / 2);
-  Stream stream(bed, Stream::kMaxBytes);
+  Stream stream(bed, messageBytes);
   const double healthy = megabitsOf(stream, 1500ms);
   double stall = 0;
   double comeback = 0;
@@ -63,7 +63,8 @@ void timeStall(const Fault& fault, bool bonded) {
   }
   stream.finish();
   EXPECT(stream.warned(kNear, "eth0 to 10.0.0.2"));
-  std::printf("| %s | %s | %.2f s | %.1f s |\n", fault.name, bonded ? "yes" : "no", stall, comeback);
+  std::printf("| %s | %zu KiB | %s | %.2f s | %.1f s |\n", fault.name, messageBytes >> 10,
+              bonded ? "yes" : "no", stall, comeback);
 }
 
 void timeStalls() {
@@ -76,11 +77,13 @@ void timeStalls() {
        [](const Testbed& bed) { bed.setLink(kFar, 0, true); }},
       {"Black hole", [](const Testbed& bed) { bed.blackHole(0); }, repair},
   };
-  std::puts("| Fault | Bonded | Stall | Back to 90% |\n|---|---|---|---|");
-  for (const bool bonded : {false, true}) {
+  std::puts("| Fault | Messages | Bonded | Stall | Back to 90% |\n|---|---|---|---|---|");
+  using Variant = std::pair<bool, size_t>;
+  for (const Variant& variant :
+       {Variant{false, Stream::kMaxBytes}, {true, Stream::kMaxBytes}, {false, 8 << 10}}) {
     std::array<std::optional<Child>, std::size(faults)> runs;
     for (size_t index = 0; index < runs.size(); ++index)
-      runs[index].emplace([&](const Channel&) { timeStall(faults[index], bonded); });
+      runs[index].emplace([&](const Channel&) { timeStall(faults[index], variant.first, variant.second); });
     for (std::optional<Child>& run : runs) run->join();
   }
 }

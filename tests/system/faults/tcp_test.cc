@@ -4,7 +4,7 @@
 #include <sstream>
 #include <thread>
 
-#include "tests/fixtures/support/comm.h"
+#include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/namespaces.h"
 #include "tests/system/faults/scenarios.h"
 #include "tests/system/faults/stream.h"
@@ -13,13 +13,6 @@ namespace braid::test {
 namespace {
 
 using std::this_thread::sleep_for;
-
-// Slow enough to leave the processor idle.
-struct SlowTestbed : Testbed {
-  explicit SlowTestbed(int mtu = 1500) : Testbed(mtu) {
-    for (int cable = 0; cable < kCables; ++cable) shape(cable, 40);
-  }
-};
 
 void survivesReset() {
   const SlowTestbed bed;
@@ -83,17 +76,6 @@ void leavesHalfDeadRail(int host, int largestPacket) {
   EXPECT(bed.hits(0) > 1);
 }
 
-enum class Cut : uint8_t { kLinksDown, kBlackHoles, kAllButCalls };
-
-void cutOff(const Testbed& bed, Cut cut) {
-  for (int cable = 0; cable < kCables; ++cable) {
-    if (cut == Cut::kLinksDown) bed.setLink(kFar, cable, false);
-    if (cut == Cut::kBlackHoles) bed.blackHole(cable);
-    if (cut != Cut::kAllButCalls) continue;
-    for (const int host : {kNear, kFar}) bed.filter(host, cable, "tcp flags & syn == 0", "drop");
-  }
-}
-
 void givesUp(Cut cut) {
   setenv("NCCL_BRAID_PEER_TIMEOUT", "5", 1);
   const SlowTestbed bed;
@@ -117,12 +99,6 @@ void outlastsOutage() {
   stream.finish();
 }
 
-struct OneNicTestbed : SlowTestbed {
-  OneNicTestbed() {
-    for (const int host : {kNear, kFar}) setLink(host, 1, false);
-  }
-};
-
 // With one NIC the kernel's retransmission is the recovery, as on stock.
 void keepsLanesThrough(const std::string& verdict) {
   const OneNicTestbed bed;
@@ -144,6 +120,28 @@ void reconnectsPastLostFlow() {
   stream.awaitWarning(kNear, "reconnected eth0");
   stream.awaitFlow();
   stream.finish();
+}
+
+void namesWrongMtu() {
+  const SlowTestbed bed(9000);
+  for (const int host : {kNear, kFar}) bed.setLink(host, 1, false);
+  const Stream stream(bed);
+  bed.filter(kFar, 0, "meta length > 1500", "drop");
+  stream.awaitWarning(kNear, "check that the MTU");
+}
+
+void redialsBulkLanes() {
+  configure(false, true);
+  const OneNicTestbed bed;
+  // The control socket and the message lane get through.
+  bed.filter(kFar, 0, "tcp flags == syn numgen inc mod 2000000000 > 1", "reject with tcp reset");
+  Stream stream(bed);
+  stream.awaitWarning(kNear, "going on with fewer bulk lanes");
+  const std::string count = bed.launcher(kNear) + " ss -Htn state established | wc -l";
+  bed.repair(0);
+  awaitIdly([&] { return runCommand({"sh", "-c", count}).out == "4\n"; });
+  stream.finish();
+  EXPECT(!stream.warned(kNear, "reconnected"));
 }
 
 enum class Meanwhile : uint8_t { kNothing, kLinkDown, kBlackHole };
@@ -184,127 +182,6 @@ void tellsOperator(const char* level, bool hidden) {
     EXPECT((said.str().find(event) != std::string::npos) == hidden);
 }
 
-// The caller sends from the near host, and a child receives on the far one.
-class Pair {
- public:
-  explicit Pair(const std::function<void(Receiver&, const Channel&)>& receive)
-      : far_([&](const Channel& parent) {
-          bed.enter(kFar);
-          const Net net;
-          const Listener listener = net.listen();
-          parent.tell(listener.handleText());
-          void* comm = nullptr;
-          awaitIdly([&] { return (comm = net.tryAccept(listener)) != nullptr; });
-          Receiver receiver(net, comm);
-          receive(receiver, parent);
-        }),
-        net_((bed.enter(kNear), -1)),
-        handle_(handleFrom(far_.hear())) {}
-
-  bool connects() {
-    void* comm = net_.tryConnect(handle_);
-    if (comm != nullptr) sender.emplace(net_, comm);
-    return comm != nullptr;
-  }
-
-  Child& far() { return far_; }
-  Result connectError() const { return net_.connectError(handle_); }
-
-  const Testbed bed;
-
- private:
-  Child far_;
-  const Net net_;
-  HandleBytes handle_;
-
- public:
-  std::optional<Sender> sender;
-};
-
-void receiveOne(Receiver& receiver, const Channel& parent) {
-  const Piece into = receiver.allocate(kLarge);
-  void* request = receiver.receive(into);
-  EXPECT(!receiver.test(request));
-  parent.tell();
-  awaitIdly([&] { return receiver.test(request); });
-  EXPECT(into.holds(1));
-  receiver.close();
-  parent.hear();
-}
-
-void sendOne(Pair& pair) {
-  void* request = pair.sender->send(pair.sender->allocate(kLarge).fill(1));
-  awaitIdly([&] { return pair.sender->test(request); });
-  pair.sender->close();
-  pair.far().tell();
-  pair.far().join();
-}
-
-void connectsThrough(const std::string& verdict) {
-  Pair pair(receiveOne);
-  for (int cable = 0; cable < kCables; ++cable) pair.bed.filter(kFar, cable, "meta l4proto tcp", verdict);
-  const auto end = std::chrono::steady_clock::now() + 4s;
-  awaitIdly([&] {
-    EXPECT(!pair.connects());
-    return std::chrono::steady_clock::now() > end;
-  });
-  EXPECT(pair.bed.hits(0) > 0);
-  pair.bed.repair(0);
-  awaitIdly([&] { return pair.connects(); });
-  sendOne(pair);
-}
-
-// Two rounds of two routes on each cable.
-void connectsThroughShortRefusal() {
-  Pair pair(receiveOne);
-  for (int cable = 0; cable < kCables; ++cable)
-    pair.bed.filter(kFar, cable, "tcp flags syn numgen inc mod 2000000000 < 4", "reject with tcp reset");
-  awaitIdly([&] { return pair.connects(); });
-  sendOne(pair);
-  EXPECT(pair.bed.hits(0) == 4 && pair.bed.hits(1) == 4 && !logged("WARN"));
-}
-
-void failsOnLastingRefusal() {
-  Pair pair(receiveOne);
-  for (int cable = 0; cable < kCables; ++cable)
-    pair.bed.filter(kFar, cable, "meta l4proto tcp", "reject with tcp reset");
-  EXPECT(pair.connectError() == Result::kRemoteError);
-  EXPECT(logged("The peer's process has ended, or a firewall rejects the port"));
-}
-
-void losesLastAcknowledgement() {
-  Pair pair(receiveOne);
-  awaitIdly([&] { return pair.connects(); });
-  pair.far().hear();
-  // The grant has come, so the next data is the acknowledgement. Its reset keeps the kernel from resending
-  // it.
-  pair.bed.filter(kNear, 0, "tcp flags & psh == psh numgen inc mod 2000000000 0", "reject with tcp reset");
-  sendOne(pair);
-  EXPECT(pair.bed.hits(0) == 1 && !logged("failed"));
-}
-
-void idleSenderIsMissed() {
-  setenv("NCCL_BRAID_PEER_TIMEOUT", "4", 1);
-  Pair pair([](Receiver& receiver, const Channel& parent) {
-    void* request = receiver.receive(receiver.allocate(kLarge));
-    EXPECT(!receiver.test(request));
-    parent.tell();
-    awaitIdly([] { return logged("is unreachable on every rail; trying for up to 4 s"); });
-    EXPECT(receiver.errorOf(request) == Result::kRemoteError && logged("NCCL_BRAID_PEER_TIMEOUT"));
-    parent.tell();
-    parent.hear();
-  });
-  awaitIdly([&] { return pair.connects(); });
-  pair.far().hear();
-  cutOff(pair.bed, Cut::kBlackHoles);
-  pair.far().hear();
-  EXPECT(!logged("WARN"));
-  // The sender learns of it as soon as it can.
-  for (int cable = 0; cable < kCables; ++cable) pair.bed.repair(cable);
-  EXPECT(pair.sender->errorOf(pair.sender->send(pair.sender->allocate(kLarge))) == Result::kRemoteError);
-  EXPECT(logged("NCCL_BRAID_PEER_TIMEOUT"));
-}
-
 [[maybe_unused]] const bool kAdded = [] {
   for (const bool bonded : {false, true}) {
     const auto add = [&](const std::string& name, bool workers, const std::function<void()>& scenario) {
@@ -331,15 +208,11 @@ void idleSenderIsMissed() {
   add("a rail that drops hellos", [] { leavesHalfDeadRail(kFar, 200); });
   add("a rail that drops answers", [] { leavesHalfDeadRail(kNear, 400); });
   add("the peer's timeout where only calls get through", [] { givesUp(Cut::kAllButCalls); });
-  add("a connect through silence", [] { connectsThrough("drop"); });
-  add("a connect through ICMP errors", [] { connectsThrough("reject with icmpx host-unreachable"); });
-  add("a connect through a short refusal", connectsThroughShortRefusal);
   add("a pause on one NIC", [] { keepsLanesThrough("drop"); });
   add("a rejecting firewall on one NIC", [] { keepsLanesThrough("reject"); });
+  add("a wrong MTU on the only NIC", namesWrongMtu);
+  add("bulk lanes that are refused at first", redialsBulkLanes);
   add("a firewall that has lost the flow", reconnectsPastLostFlow);
-  add("a lasting refusal", failsOnLastingRefusal);
-  add("a lost last acknowledgement", losesLastAcknowledgement);
-  add("a side that only receives", idleSenderIsMissed);
   add("stderr where NCCL hides warnings", [] { tellsOperator("VERSION", true); });
   add("stderr where NCCL shows warnings", [] { tellsOperator("warn", false); });
   return true;

@@ -68,10 +68,11 @@ std::string Testbed::rail(int host, int cable) const {
   return (inLab() ? labKind_ + "_" : "") + interface(host, cable);
 }
 
-void Testbed::shape(int cable, int megabits) const {
+void Testbed::shape(int cable, int megabits, std::chrono::milliseconds queue) const {
   // The lab's kernel has no tbf.
   const std::string rate = " rate " + to_string(megabits) + "mbit";
-  const std::string limiter = inLab() ? "netem limit 10000" + rate : "tbf burst 128k latency 50ms" + rate;
+  const std::string limiter = inLab() ? "netem limit 10000" + rate
+                                      : "tbf burst 128k latency " + to_string(queue.count()) + "ms" + rate;
   for (const int host : {kNear, kFar}) {
     const std::string place = "dev " + interface(host, cable) + " root " + (megabits == 0 ? "" : limiter);
     shell(on(host, (megabits == 0 ? "tc qdisc delete " : "tc qdisc replace ") + place));

@@ -29,7 +29,7 @@ class Testbed {
   std::string rail(int host, int cable) const;
 
   // In each direction. 0 is no limit.
-  void shape(int cable, int megabits) const;
+  void shape(int cable, int megabits, std::chrono::milliseconds queue = 50ms) const;
   void setLink(int host, int cable, bool up) const;
   // One data packet from the near host is answered with a reset.
   void reset(int cable) const;
@@ -57,6 +57,30 @@ class Testbed {
   std::string labKind_;
   std::array<std::optional<Child>, 2> keepers_;  // of the namespaces
 };
+
+// Slow enough to leave the processor idle.
+struct SlowTestbed : Testbed {
+  explicit SlowTestbed(int mtu = 1500) : Testbed(mtu) {
+    for (int cable = 0; cable < kCables; ++cable) shape(cable, 40);
+  }
+};
+
+struct OneNicTestbed : SlowTestbed {
+  OneNicTestbed() {
+    for (const int host : {kNear, kFar}) setLink(host, 1, false);
+  }
+};
+
+enum class Cut : uint8_t { kLinksDown, kBlackHoles, kAllButCalls };
+
+inline void cutOff(const Testbed& bed, Cut cut) {
+  for (int cable = 0; cable < kCables; ++cable) {
+    if (cut == Cut::kLinksDown) bed.setLink(kFar, cable, false);
+    if (cut == Cut::kBlackHoles) bed.blackHole(cable);
+    if (cut != Cut::kAllButCalls) continue;
+    for (const int host : {kNear, kFar}) bed.filter(host, cable, "tcp flags & syn == 0", "drop");
+  }
+}
 
 // As await, but asleep between the looks.
 void awaitIdly(const std::function<bool()>& condition, const char* file = __builtin_FILE(),

@@ -124,7 +124,7 @@ TEST_CASE("any process can be a node, and the handshake sees the round trip", "[
     joinAs(tickets[0]);
     auto stream = braid::Fd::open("socket", [] { return socket(AF_INET, SOCK_STREAM, 0); });
     EXPECT(connect(stream->get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    EXPECT(braid::tcp::roundTrip(*stream) >= 2 * kDelay);
+    EXPECT(braid::tcp::Keepalive().health(*stream, false).roundTrip >= 2 * kDelay);
 
     const auto start = std::chrono::steady_clock::now();
     std::string answer(4, ' ');

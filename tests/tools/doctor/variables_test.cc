@@ -123,6 +123,15 @@ TEST_CASE("The lines of --env make NCCL load that copy, wherever it lies", "[doc
   }
 }
 
+TEST_CASE("The doctor lists the settings with their values and defaults", "[doctor]") {
+  const CommandResult result = Patient().run({"--settings"}, {{"NCCL_BRAID_BOND", "\x1b[2J"}});
+  CHECK(result.status == 0);
+  CHECK_MENTIONS(
+      result.out,
+      "NCCL_BRAID_PEER_TIMEOUT  (default: 300)\n    Seconds for which a peer may be unreachable on");
+  CHECK_MENTIONS(result.out, "NCCL_BRAID_BOND=\\x1b[2J  (default: auto)");
+}
+
 TEST_CASE("The doctor finds mistyped, wrong and conflicting variables", "[doctor]") {
   const Patient patient;
   const Diagnosis names = patient.examine({{"NCCL_BRAID_BOUND", "1"},
