@@ -68,7 +68,7 @@ Status largePacketsLost(uint32_t packetBytes) {
 
 Status returnLaneEnded(bool inOrder) {
   return inOrder ? Status(Blame::kPeer, "the peer closed the connection", Code::kClosed)
-                 : Status(Blame::kPeer, "the receiver has lost its lanes", Code::kReset);
+                 : Status(Blame::kPeer, "the receiver's end was reset", Code::kReset);
 }
 
 Status senderMoved() { return {Blame::kPeer, "the sender opened new lanes"}; }

@@ -179,12 +179,14 @@ Health Keepalive::health(const Fd& socket, bool probing) {
                 .roundTrip = microseconds(info.tcpi_rtt)};
   if (info.tcpi_retransmits > 0) {
     health.overdue = health.sinceHeard;
-    health.packetBytes = std::min<size_t>(info.tcpi_snd_mss, unacknowledgedBytes(socket));
   } else if (info.tcpi_probes > 0) {
     // The quiet may have begun long before the first probe.
     const Duration probed = (info.tcpi_probes - 1) * Duration(timing::kFastKeepalive) * 3 / 2;
     health.overdue = std::min<Duration>(health.sinceHeard - timing::kFastKeepalive, probed);
   }
+  // What the host's own link refuses counts as probes.
+  if (health.retries > 0)
+    health.packetBytes = std::min<size_t>(info.tcpi_snd_mss, unacknowledgedBytes(socket));
   return health;
 }
 

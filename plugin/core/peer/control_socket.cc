@@ -8,7 +8,7 @@ namespace {
 
 using wire::ControlHeader;
 
-constexpr size_t kUsualUnreadBytes = 4096;
+constexpr size_t kUsualUnreadBytes = 512;
 // A receiver's reports are bounded by its buffers and by what was sent. This is far beyond that.
 constexpr size_t kMaxUnreadBytes = 4 << 20;
 // From then on a lane leaves the system call to others, so there is one for each sweep over the connections.
