@@ -11,6 +11,10 @@
 namespace braid::socket {
 namespace {
 
+// The kernel's own tuning may stay below a sender's credit, which then waits for the window.
+constexpr uint32_t kFramesOfABusyStream = 16;
+constexpr int kBusyReceiveBytes = 2 << 20;
+
 class SocketLane : public Lane {
  public:
   explicit SocketLane(Fd socket) : socket_(std::move(socket)) {}
@@ -63,6 +67,8 @@ class ReadingLane final : public SocketLane {
     auto moved = reader_.read(socket_, sink);
     BRAID_TRY(moved.status());
     gate_.record(*moved);
+    if (framesBefore < kFramesOfABusyStream && reader_.frames() >= kFramesOfABusyStream)
+      tcp::growReceiveBuffer(socket_, kBusyReceiveBytes);
     acks_.note(socket_, reader_.frames() - framesBefore, *moved);
     return {};
   }

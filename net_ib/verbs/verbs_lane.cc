@@ -80,6 +80,12 @@ Result<bool> VerbsLane::probeReturned() {
   return !queue_->awaitsCompletion();
 }
 
+void VerbsLane::watchPeerThrough(Fd socket) {
+  if (style_.role != LaneRole::kMessages) return;
+  socket_ = std::move(socket);
+  tcp::stopKeepalive(socket_);
+}
+
 Result<size_t> VerbsLane::send(std::span<const Frame> frames) {
   size_t taken = 0;
   bool hasPacket = false;

@@ -34,9 +34,7 @@ class VerbsLane final : public Lane {
   Result<bool> probeReturned();
   // An idle queue pair never notices that its peer has gone; the end of this socket tells. Only the message
   // lane keeps it, so a connection has one socket.
-  void watchPeerThrough(Fd socket) {
-    if (style_.role == LaneRole::kMessages) socket_ = std::move(socket);
-  }
+  void watchPeerThrough(Fd socket);
 
   Result<size_t> send(std::span<const Frame> frames) override;
   uint64_t settled() override { return queue_->settled(); }

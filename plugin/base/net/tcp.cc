@@ -131,9 +131,10 @@ Result<Fd> connect(const Source& source, const Endpoint& to, const Options& opti
   if (::connect(socket->get(), reinterpret_cast<sockaddr*>(&address), length) == 0 || errno == EINPROGRESS)
     return socket;
   const int error = errno;
-  if (error != EADDRNOTAVAIL) return Status::fromErrno("TCP", error, Blame::kPeer);
-  return Status(Blame::kPeer, "no local port or address is free; widen net.ipv4.ip_local_port_range",
-                Code::kShortage);
+  // For IPv6 it may also mean that this host has no address.
+  if (error != EADDRNOTAVAIL || (to.address.version == 6 && source.address.version == 0))
+    return Status::fromErrno("TCP", error, Blame::kPeer);
+  return Status(Blame::kPeer, "no local port is free; widen net.ipv4.ip_local_port_range", Code::kShortage);
 }
 
 Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes) {
@@ -155,6 +156,14 @@ size_t unacknowledgedBytes(const Fd& socket) {
 void resetOnClose(const Fd& socket) {
   const ::linger never{1, 0};
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &never, sizeof never);
+}
+
+void stopKeepalive(const Fd& socket) { setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 0); }
+
+// The kernel makes room for a low-water mark, and keeps it. SO_RCVBUF would end its tuning, at a lower limit.
+void growReceiveBuffer(const Fd& socket, int bytes) {
+  setOption(socket, SOL_SOCKET, SO_RCVLOWAT, bytes);
+  setOption(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
 }
 
 size_t ephemeralPorts() {

@@ -56,6 +56,12 @@ size_t unacknowledgedBytes(const Fd& socket);
 // The peer then sees a reset, which it cannot mistake for the end of this process. Unsent data is dropped.
 void resetOnClose(const Fd& socket);
 
+// Keepalive would draw a reset from a firewall that an idle socket of stock NCCL never meets.
+void stopKeepalive(const Fd& socket);
+
+// Within net.ipv4.tcp_rmem, and unless the user has set a size. The kernel goes on tuning it.
+void growReceiveBuffer(const Fd& socket, int bytes);
+
 // How many local ports connections to one address can use.
 size_t ephemeralPorts();
 

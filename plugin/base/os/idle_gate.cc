@@ -70,7 +70,9 @@ void IdleGate::park() {
 
 bool IdleGate::woken() {
   // Coming back here with the set not asked in between means that a sweep is complete.
-  if (lastSweep_ == sweep && !ready_->load(std::memory_order_relaxed)) {
+  // Another thread's count says nothing about this one's.
+  const bool newThread = std::exchange(lastAsker_, &sweep) != &sweep;
+  if ((newThread || lastSweep_ == sweep) && !ready_->load(std::memory_order_relaxed)) {
     perProcess<IdleSockets>().ringReady();
     ++sweep;
   }

@@ -36,6 +36,7 @@ class IdleGate {
   uint32_t triesWithoutProgress_ = 0;
   bool parked_ = false;
   uint64_t lastSweep_ = 0;
+  const void* lastAsker_ = nullptr;
   std::atomic<bool>* ready_ = nullptr;
 };
 

@@ -84,6 +84,8 @@ Result<bool> ConnectAttempt::advance(Time now) {
 
 Status ConnectAttempt::noteFailure(const PathSearch::Outcome& outcome, Time now) {
   using Stage = Dial::Stage;
+  // Bulk lanes are being given back.
+  if (outcome.cause.code() == Code::kShortage && now - started_ < timing::kToleratedShortage) return {};
   if (outcome.stage == Stage::kDeclined || outcome.stage == Stage::kNoLane) return tryOtherRails(outcome);
   const Code code = outcome.cause.code();
   if (outcome.dial && outcome.stage != Stage::kHungUp) ++errors_[outcome.path];

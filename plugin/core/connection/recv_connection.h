@@ -67,9 +67,9 @@ class RecvConnection final : public Connection {
   wire::Report reported_{};
   wire::BulkLaneSet bulkLanes_ = 0;
   uint32_t* polledBulkTotal_ = nullptr;
-  Matcher matcher_{this, registry_};
   std::array<uint32_t, kMaxBulkLanes> bulkTotals_{};
   std::array<std::byte, wire::kMaxReportBytes> report_{};
+  Matcher matcher_{this, registry_};
 };
 
 }  // namespace braid

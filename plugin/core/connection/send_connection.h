@@ -127,9 +127,9 @@ class SendConnection final : public Connection {
   std::vector<Window> furtherWindows_;
   Ring<SendRequest*, kMaxRequests> waiting_;
   Ring<SendRequest*, kMaxRequests> unsettled_;
+  std::array<std::byte, wire::kMaxReportBytes> report_{};
   SendLog log_;
   Pool<SendRequest, kMaxRequests> requests_;
-  std::array<std::byte, wire::kMaxReportBytes> report_{};
 };
 
 }  // namespace braid

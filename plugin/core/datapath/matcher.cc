@@ -4,21 +4,15 @@
 
 namespace braid {
 
-Matcher::Matcher(Connection* owner, const MemoryRegistry& registry) : registry_(registry) {
-  uint16_t id = 0;
-  for (RecvRequest& request : requests_.all()) {
-    request.owner = owner;
-    for (Slot& slot : request.slots) slot.id = id++;
-  }
-}
-
 Result<RecvRequest*> Matcher::post(std::span<const RecvBuffer> buffers) {
   RecvRequest* request = requests_.take();
   if (request == nullptr) return request;
+  request->owner = owner_;
   request->count = request->missing = buffers.size();
   request->reportsOwed = 0;
   for (size_t i = 0; i < buffers.size(); ++i) {
     Slot& slot = request->slots[i];
+    slot.id = requests_.indexOf(request) * kMaxBuffersInReceive + i;
     slot.data = buffers[i].data;
     slot.memory = buffers[i].memory;
     slot.capacity = std::min(buffers[i].capacity, wire::kMaxMessageBytes);
@@ -149,7 +143,7 @@ bool Matcher::hasOpenSlotIn(const Registration* memory) {
 }
 
 Slot* Matcher::grantedSlot(uint16_t id) {
-  if (id >= kMaxSlots) return nullptr;
+  if (id / kMaxBuffersInReceive >= requests_.all().size()) return nullptr;
   Slot& slot = requestOf(id).slots[id % kMaxBuffersInReceive];
   return slot.granted.load(std::memory_order_acquire) ? &slot : nullptr;
 }

@@ -47,7 +47,7 @@ struct RecvRequest : Request {
 // Pairs arriving messages with posted buffers, first in, first out for each tag. It does no I/O.
 class Matcher {
  public:
-  Matcher(Connection* owner, const MemoryRegistry& registry);
+  Matcher(Connection* owner, const MemoryRegistry& registry) : owner_(owner), registry_(registry) {}
 
   // Null if all requests are in use.
   Result<RecvRequest*> post(std::span<const RecvBuffer> buffers);
@@ -92,6 +92,7 @@ class Matcher {
 
   Result<std::byte*> placeAgain(const wire::Message& message);
 
+  Connection* const owner_;
   const MemoryRegistry& registry_;
   uint32_t matched_ = 0;
   uint32_t regrantsDue_ = 0;

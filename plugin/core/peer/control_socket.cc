@@ -113,6 +113,11 @@ Status ControlSocket::onTick(Time now) {
   return ending_;
 }
 
+Health ControlSocket::lastHealth() {
+  const std::lock_guard lock(mutex_);
+  return health_;
+}
+
 void ControlSocket::abort(const Status& cause) {
   const std::lock_guard lock(mutex_);
   end(cause);
@@ -213,7 +218,8 @@ Result<bool> ReturnReader::hasJoined() {
 }
 
 Status ReturnReader::poll(LaneSink& sink) {
-  const std::lock_guard lock(control_->mutex_);
+  const std::unique_lock lock(control_->mutex_, std::try_to_lock);
+  if (!lock) return {};  // another thread is at it, and reads for all
   if (emptyPolls_ < kEmptyPollsBeforeSharing || readsSeen_ == control_->reads_) control_->read();
   readsSeen_ = control_->reads_;
   emptyPolls_ = frames_.empty() ? std::min(emptyPolls_ + 1, kEmptyPollsBeforeSharing) : 0;

@@ -33,6 +33,9 @@ class ControlSocket : public std::enable_shared_from_this<ControlSocket> {
   // For the background thread. It gives why the socket has ended, once it has.
   Status onTick(Time now);
 
+  // As the kernel last told it.
+  Health lastHealth();
+
   // It gets no new lanes, because it has ended or one has failed to join.
   bool isRetired() const { return retired_; }
   void retire() { retired_ = true; }

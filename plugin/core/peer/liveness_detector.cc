@@ -131,17 +131,21 @@ LivenessDetector::Verdict LivenessDetector::judge(const Situation& situation, Ti
   // Lanes that open, and then fail before they carry anything, do not end an outage.
   const bool goesOn = gap <= 3 * minSilence() || awaitsResume_;
   if (!situation.pending || situation.peer.isSlow || !goesOn) lanesWork();
+  if (!situation.pending) {
+    closedFor_ = refusedFor_ = {};
+    return Verdict::kWait;
+  }
   if (const Verdict death = judgeDeath(situation, gap <= 2 * timing::kTick ? gap : timing::kTick);
       death != Verdict::kWait)
     return death;
-  if (!situation.pending || !goesOn) return Verdict::kWait;
+  if (!goesOn) return Verdict::kWait;
   outage_ += elapsed;
   if (timeout_ > Duration::zero() && outage_ >= timeout_) return Verdict::kUnreachable;
   return outage_ >= timing::kOutageWorthAWarning && !std::exchange(warned_, true) ? Verdict::kWarn
                                                                                   : Verdict::kWait;
 }
 
-// Stock NCCL fails at the first close or reset, so none of these gives up sooner than it would.
+// Stock NCCL fails at the first close or reset that a request meets, so none of these gives up sooner.
 LivenessDetector::Verdict LivenessDetector::judgeDeath(const Situation& situation, Duration elapsed) {
   const PeerEvidence& peer = situation.peer;
   const std::optional<Time> closedAt = std::max(closedAt_, peer.closedAt);

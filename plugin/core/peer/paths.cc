@@ -66,8 +66,21 @@ class PathPlanner {
       }
     }
     const bool isHome = path.ownRail == 0 && path.peerRail == 0;
-    add(path.route, path.ownRail, path.peerRail, isHome);
+    const size_t own = railOf(path.route, path.ownRail);
+    bool isMember = isHome;
+    for (size_t turn = 1; turn < std::max<size_t>(device_.members, peer_.members); ++turn)
+      isMember |= own == turn % device_.members && path.peerRail == turn % peer_.members &&
+                  (!rides(own) || path.route.bound());
+    add(path.route, path.ownRail, path.peerRail, isMember);
     homeIsSettled_ = isHome && rides(0);
+  }
+
+  size_t railOf(const Route& route, size_t intended) const {
+    for (size_t rail = 0; rides(intended) && rail < device_.rails.size(); ++rail) {
+      if (rides(rail) && host_.interfaces[device_.rail(rail).info().interface].name == route.source.device)
+        return rail;
+    }
+    return intended;
   }
 
   void addPair(size_t own, size_t theirs, bool member) {
@@ -100,11 +113,7 @@ class PathPlanner {
   }
 
   void add(const Route& route, size_t own, size_t theirs, bool member) {
-    Path path{route, static_cast<uint8_t>(own), static_cast<uint8_t>(theirs)};
-    for (size_t rail = 0; rides(own) && rail < device_.rails.size(); ++rail) {
-      if (rides(rail) && host_.interfaces[device_.rail(rail).info().interface].name == route.source.device)
-        path.ownRail = rail;
-    }
+    Path path{route, static_cast<uint8_t>(railOf(route, own)), static_cast<uint8_t>(theirs)};
     path.needsOwnLink = !rides(own) || route.bound();
     path.ownRailId = device_.rails[path.ownRail]->id();
     path.peerRailId = peer_.rails[theirs].id;

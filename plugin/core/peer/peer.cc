@@ -1,5 +1,7 @@
 #include "plugin/core/peer/peer.h"
 
+#include "plugin/core/peer/liveness_detector.h"
+
 namespace braid {
 
 Peer::Control Peer::controlOn(const Route& route,
@@ -85,22 +87,27 @@ bool Peer::forgetMissing(uint32_t pair) {
   return std::erase_if(missing_, [&](const auto& entry) { return entry.first == pair; }) > 0;
 }
 
-// Only the end that has dialed a control socket closes it, so that an orderly close keeps its meaning.
+// An accepted control socket is left to its dialer, which may want it again, unless its path is dead.
 bool Peer::onTick(bool inUse, Time now) {
   const std::lock_guard lock(mutex_);
   if (inUse) usedAt_ = now;
-  const bool unused = now - usedAt_ > timing::kPeerLinger;
-  const auto hasEnded = [&](const std::shared_ptr<ControlSocket>& socket) {
+  // A connection that the close was about has seen it on its own lanes by then.
+  if (closedAt_ && now - *closedAt_ > timing::kClosedAndNotResumed) closedAt_.reset();
+  const auto answers = [](const auto& socket) { return !isSilent(socket->lastHealth()); };
+  const bool someAnswer =
+      std::ranges::any_of(dialed_, answers, &Dialed::socket) || std::ranges::any_of(accepted_, answers);
+  const auto hasEnded = [&](const std::shared_ptr<ControlSocket>& socket, bool isSpare) {
+    if (socket.use_count() == 1 && (isSpare || (someAnswer && !answers(socket))))
+      socket->abort(errors::controlSocketLost());
     const Status ending = socket->onTick(now);
     if (ending.code() == Code::kClosed) closedAt_ = now;
     return !ending.ok();
   };
+  const bool unused = now - usedAt_ > timing::kPeerLinger;
   std::erase_if(dialed_, [&](const Dialed& dialed) {
-    if (dialed.socket.use_count() == 1 && (unused || dialed.socket->isRetired()))
-      dialed.socket->abort(errors::controlSocketLost());
-    return hasEnded(dialed.socket);
+    return hasEnded(dialed.socket, unused || dialed.socket->isRetired());
   });
-  std::erase_if(accepted_, hasEnded);
+  std::erase_if(accepted_, [&](const auto& socket) { return hasEnded(socket, false); });
   return !unused || !dialed_.empty() || !accepted_.empty();
 }
 

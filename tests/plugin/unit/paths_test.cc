@@ -43,6 +43,15 @@ TEST_CASE("NICs in one subnet pair by order, and crosswise as standbys") {
                                                    "any interface to 10.0.0.12"});
 }
 
+TEST_CASE("a bond that first connects on its second member keeps both") {
+  const MadeUpHost own({"10.0.0.1/24", "10.0.1.1/24"}, 2);
+  const RailList peer = MadeUpHost({"10.0.0.2/24", "10.0.1.2/24"}, 2).railList();
+  const Path second{planRoutes(own.host, 1, peer.rails[1].listenAddresses).at(0)};
+  const std::vector<Path> paths = planPaths(own.host, own.device, peer, second);
+  CHECK(paths.at(0).rank == Rank::kMember);
+  CHECK(std::ranges::count(paths, Rank::kMember, &Path::rank) == 2);
+}
+
 TEST_CASE("routed NICs pair by order") {
   const MadeUpHost own({"10.1.0.1/24", "10.1.1.1/24"}, 2);
   const MadeUpHost peer({"10.2.0.2/24", "10.2.1.2/24"}, 2);

@@ -147,7 +147,8 @@ void missesDeletedPod(int deleted) {
       std::optional<Receiver> receiver;
       host == kNear ? void(sender.emplace(net, connectThrough(net, parent, 0)))
                     : void(receiver.emplace(net, acceptThrough(net, parent, 0)));
-      void* request = sender ? sender->send(sender->allocate(kLarge), 1) : receiver->receive(receiver->allocate(kLarge));
+      void* request =
+          sender ? sender->send(sender->allocate(kLarge), 1) : receiver->receive(receiver->allocate(kLarge));
       parent.tell();
       parent.hear();
       const Result result = sender ? sender->errorOf(request) : receiver->errorOf(request);
@@ -173,6 +174,26 @@ void reconnectsOneWay() {
   pair.bed.filter(kNear, 0, "tcp flags == ack numgen inc mod 2000000000 0", "reject with tcp reset");
   awaitIdly([] { return logged("reconnected"); });
   std::this_thread::sleep_for(12s);
+  sendOne(pair);
+}
+
+// Stock NCCL sends nothing while it is idle, and so never meets the firewall.
+void idlesThroughResets() {
+  setenv("NCCL_BRAID_PEER_TIMEOUT", "8", 1);
+  Pair pair([](Receiver& receiver, const Channel& parent) {
+    parent.hear();
+    receiveOne(receiver, parent);
+  });
+  awaitIdly([&] { return pair.connects(); });
+  for (int cable = 0; cable < kCables; ++cable) {
+    for (const int host : {kNear, kFar})
+      pair.bed.filter(host, cable, "tcp flags & rst == 0", "reject with tcp reset");
+  }
+  std::this_thread::sleep_for(15s);
+  EXPECT(pair.bed.hits(0) > 2);
+  for (int cable = 0; cable < kCables; ++cable) pair.bed.repair(cable);
+  pair.far().tell();
+  pair.far().hear();
   sendOne(pair);
 }
 
@@ -260,6 +281,7 @@ void fitsStocksDescriptors() {
   add("a sender's pod that is deleted", [] { missesDeletedPod(kNear); });
   add("a receiver's pod that is deleted", [] { missesDeletedPod(kFar); });
   add("a reset where only the sender can call", reconnectsOneWay);
+  add("resets while the job is idle", idlesThroughResets);
   add("a reset after the last small send", replaysUnasked);
   add("a sender that exits within an outage", outlivesItsSender);
   add("a job at its limit of descriptors", fitsStocksDescriptors);
