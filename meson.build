@@ -24,6 +24,7 @@ share_folder = get_option('wheel') ? get_option('datadir') / 'share' : get_optio
 
 plugin_part = {'include_directories': root, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 subdir('plugin/base')
+subdir('plugin/codec')
 subdir('tuner')
 subdir('plugin/recorder')
 subdir('plugin/core')

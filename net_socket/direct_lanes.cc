@@ -4,7 +4,6 @@
 
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
-#include "net_socket/stream_writer.h"
 #include "plugin/base/net/tcp.h"
 #include "plugin/base/os/idle_gate.h"
 
@@ -34,7 +33,7 @@ class SocketLane : public Lane {
 
 class WritingLane final : public SocketLane {
  public:
-  WritingLane(Fd socket, bool zeroCopy) : SocketLane(std::move(socket)), writer_(zeroCopy) {}
+  WritingLane(Fd socket, const WriterOptions& options) : SocketLane(std::move(socket)), writer_(options) {}
 
   Result<size_t> send(std::span<const Frame> frames) override {
     if (!gate_.worthTrying()) return size_t{0};
@@ -46,7 +45,13 @@ class WritingLane final : public SocketLane {
   }
 
   uint64_t settled() override { return taken_; }
-  Status poll(LaneSink& /*sink*/) override { return {}; }
+  void countIn(WireCounters& counters) override { writer_.countIn(counters); }
+  void rest() override { writer_.releaseMemory(); }
+
+  Status poll(LaneSink& /*sink*/) override {
+    writer_.watchLink(socket_);
+    return {};
+  }
 
  private:
   IdleGate gate_{socket_, EPOLLOUT};
@@ -60,6 +65,7 @@ class ReadingLane final : public SocketLane {
 
   Result<size_t> send(std::span<const Frame> /*frames*/) override { return wrongDirection(); }
   uint64_t settled() override { return 0; }
+  void countIn(WireCounters& counters) override { reader_.countIn(counters); }
 
   Status poll(LaneSink& sink) override {
     if (!reader_.holdsFrames() && !gate_.worthTrying()) return {};
@@ -86,8 +92,8 @@ class ReadingLane final : public SocketLane {
 
 }  // namespace
 
-std::unique_ptr<Lane> directWritingLane(Fd socket, bool zeroCopy) {
-  return std::make_unique<WritingLane>(std::move(socket), zeroCopy);
+std::unique_ptr<Lane> directWritingLane(Fd socket, const WriterOptions& options) {
+  return std::make_unique<WritingLane>(std::move(socket), options);
 }
 std::unique_ptr<Lane> directReadingLane(Fd socket) {
   return std::make_unique<ReadingLane>(std::move(socket));

@@ -6,12 +6,11 @@
 
 #include <memory>
 
-#include "plugin/base/os/fd.h"
-#include "plugin/transport/lane.h"
+#include "net_socket/stream_writer.h"
 
 namespace braid::socket {
 
-std::unique_ptr<Lane> directWritingLane(Fd socket, bool zeroCopy);
+std::unique_ptr<Lane> directWritingLane(Fd socket, const WriterOptions& options);
 std::unique_ptr<Lane> directReadingLane(Fd socket);
 
 inline Status wrongDirection() { return {Blame::kSystem, "cannot send on the reading end of a stream"}; }

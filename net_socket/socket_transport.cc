@@ -11,41 +11,46 @@ namespace {
 
 constexpr int kUnknownSpeedMbps = 10000;  // as stock reports it
 
+struct StreamOptions {
+  WriterOptions writer;
+  int workers;
+  std::string nicPath;  // in sysfs
+};
+
 // The handshake's socket is the stream, so there is nothing to agree on.
 class StreamSetup final : public LaneSetup {
  public:
-  StreamSetup(bool writes, bool zeroCopy, int workers)
-      : writes_(writes), zeroCopy_(zeroCopy), workers_(workers) {}
+  StreamSetup(const LaneSpec& spec, const StreamOptions& options) : spec_(spec), options_(options) {}
 
   Offer offer() const override { return {}; }
   Status meet(const Offer& /*peers*/) override { return {}; }
   Result<bool> ready() override { return true; }
 
   std::unique_ptr<Lane> finish(Fd socket) override {
-    if (workers_ > 0 && perProcess<WorkerPool>().start(workers_)) {
+    const bool writes = spec_.side == Side::kSender;
+    if (spec_.role == LaneRole::kBulk && options_.workers > 0 &&
+        perProcess<WorkerPool>().start(options_.workers, options_.nicPath)) {
       auto& pool = perProcess<WorkerPool>();
-      return writes_ ? workerWritingLane(std::move(socket), pool)
-                     : workerReadingLane(std::move(socket), pool);
+      return writes ? workerWritingLane(std::move(socket), options_.writer.compression, pool)
+                    : workerReadingLane(std::move(socket), pool);
     }
-    return writes_ ? directWritingLane(std::move(socket), zeroCopy_) : directReadingLane(std::move(socket));
+    return writes ? directWritingLane(std::move(socket), options_.writer)
+                  : directReadingLane(std::move(socket));
   }
 
  private:
-  bool writes_;
-  bool zeroCopy_;
-  int workers_;
+  LaneSpec spec_;
+  const StreamOptions& options_;
 };
 
 class SocketRail final : public Rail {
  public:
-  SocketRail(RailInfo info, bool zeroCopy, int workers)
-      : Rail(std::move(info)), zeroCopy_(zeroCopy), workers_(workers) {}
+  SocketRail(RailInfo info, StreamOptions options) : Rail(std::move(info)), options_(std::move(options)) {}
 
   bool linkIsUp() const override { return hasLink(info().name); }
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
-    const bool writes = spec.side == Side::kSender;
-    return {std::make_unique<StreamSetup>(writes, zeroCopy_, spec.role == LaneRole::kBulk ? workers_ : 0)};
+    return {std::make_unique<StreamSetup>(spec, options_)};
   }
 
   Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
@@ -58,8 +63,7 @@ class SocketRail final : public Rail {
   }
 
  private:
-  bool zeroCopy_;
-  int workers_;
+  const StreamOptions options_;
 };
 
 std::string summaryOf(const Interface& interface, int speedMbps, const StreamPlan& plan) {
@@ -91,7 +95,9 @@ Result<Rails> discover(const Host& host) {
                                    .bulkLanes = static_cast<uint32_t>(plan.streams)}};
     if (host.settings.zeroCopy) info.capabilities.minKeptBytes = kMinKeptBytes;
     if (const auto minimum = host.settings.minChunkBytes) info.capabilities.minChunkBytes = *minimum;
-    rails.push_back(std::make_unique<SocketRail>(std::move(info), host.settings.zeroCopy, plan.workers));
+    rails.push_back(std::make_unique<SocketRail>(
+        std::move(info),
+        StreamOptions{{host.settings.zeroCopy, host.settings.compression}, plan.workers, interface.pciPath}));
   }
   return rails;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "net_socket/stream_header.h"
 #include "plugin/base/os/fd.h"
 #include "plugin/base/os/pages.h"
@@ -7,10 +9,12 @@
 namespace braid::socket {
 
 // Reads frames from a TCP stream: small ones many at a time through a buffer, large ones straight into
-// their place.
+// their place, and coded ones piece by piece.
 class StreamReader {
  public:
   StreamReader();
+
+  void countIn(WireCounters& counters) { counters_ = &counters; }
 
   // True if anything moved. False means that only the socket can bring more, or that the sink wants none.
   Result<bool> read(const Fd& socket, LaneSink& sink);
@@ -24,6 +28,8 @@ class StreamReader {
 
   Status deliverBuffered(LaneSink& sink);
   Status beginFrame(LaneSink& sink);
+  Status beginPiece();
+  Status endPiece();
   Status endFrame(LaneSink& sink);
   Result<size_t> fill(const Fd& socket, bool& drained);
 
@@ -34,6 +40,11 @@ class StreamReader {
 
   StreamHeader header_{};
   bool inFrame_ = false;
+  // Of a coded frame: what its pieces have yet to fill, and the one that is arriving.
+  std::span<std::byte> unfilled_;
+  std::optional<StreamHeader> piece_;
+  std::optional<Pages> pieceBuffer_;  // made for the first
+  WireCounters* counters_ = nullptr;
   std::byte* destination_ = nullptr;
   size_t missing_ = 0;
   bool expectsLarge_ = true;

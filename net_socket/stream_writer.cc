@@ -16,6 +16,8 @@ constexpr size_t kCopiedPayloadBytes = 256;
 // Keeps one stream from holding the thread, and what the peer reads next in the cache.
 constexpr size_t kMaxBytesPerCall = 512 << 10;
 
+bool isLargeFrame(const Frame& frame) { return frame.size >= codec::kMinFrameBytes; }
+
 // The vectors of one system call, with headers and tiny payloads packed together.
 class Batch {
  public:
@@ -66,6 +68,43 @@ class Batch {
 
 Result<StreamWriter::Progress> StreamWriter::write(const Fd& socket, std::span<const Frame> frames) {
   Progress progress;
+  const bool hasLarge = std::ranges::any_of(frames, isLargeFrame);
+  if (hasLarge) watchLink(socket);
+  const Status status = hasLarge ? writeSome(socket, frames, progress) : writePlain(socket, frames, progress);
+  written_ += progress.bytes;
+  if (counters_ != nullptr) counters_->bytes.fetch_add(progress.bytes, std::memory_order_relaxed);
+  if (hasLarge && progress.bytes > 0) gate_.noteSent(written_);
+  BRAID_TRY(status);
+  return progress;
+}
+
+Status StreamWriter::writeSome(const Fd& socket, std::span<const Frame> frames, Progress& progress) {
+  while (progress.frames < frames.size() && progress.bytes < kMaxBytesPerCall) {
+    const auto rest = frames.subspan(progress.frames);
+    const bool codes = gate_.isOpen();
+    if (codes && !coded_.isInFrame() && firstFrameWritten_ == 0 && !firstFrameIsPlain_ &&
+        isLargeFrame(rest[0]))
+      firstFrameIsPlain_ = !coded_.begin(rest[0], counters_);
+    if (coded_.isInFrame()) {
+      auto sent = coded_.write(socket, rest[0], codes, counters_);
+      if (!sent.ok() || *sent == 0) return sent.status();
+      progress.bytes += *sent;
+      progress.frames += coded_.isInFrame() ? 0 : 1;
+      continue;
+    }
+    // The next large frame gets its own chance to shrink.
+    const auto end = codes ? std::find_if(rest.begin() + 1, rest.end(), isLargeFrame) : rest.end();
+    const size_t count = end - frames.begin();
+    const codec::MovingTime moving(true);
+    const size_t before = progress.bytes;
+    BRAID_TRY(writePlain(socket, frames.first(count), progress));
+    moving.end(progress.bytes > before);
+    if (progress.frames < count) break;
+  }
+  return {};
+}
+
+Status StreamWriter::writePlain(const Fd& socket, std::span<const Frame> frames, Progress& progress) {
   for (;;) {
     std::array<iovec, kMaxFrames> room;
     const auto rest = frames.subspan(progress.frames);
@@ -73,9 +112,17 @@ Result<StreamWriter::Progress> StreamWriter::write(const Fd& socket, std::span<c
     auto sent = pieces.empty() ? copySome(socket, rest) : zeroCopy_.sendSome(socket, pieces);
     BRAID_TRY(sent.status());
     advance(progress, frames, *sent);
-    if (progress.frames == frames.size() || pieces.empty()) return progress;
-    if (zeroCopy_.works() && (*sent == 0 || progress.bytes >= 2 * kMaxBytesPerCall)) return progress;
+    if (progress.frames == frames.size() || pieces.empty()) return {};
+    if (zeroCopy_.works() && (*sent == 0 || progress.bytes >= 2 * kMaxBytesPerCall)) return {};
   }
+}
+
+void StreamWriter::lookAtLink(const Fd& socket) {
+  const auto delivery = tcp::deliveryOf(socket);
+  gate_.noteProgress(delivery ? std::optional<codec::Gate::LinkProgress>(
+                                    {delivery->acknowledgedBytes, delivery->minRoundTrip})
+                              : std::nullopt,
+                     Clock::now());
 }
 
 // Empty if what comes next is to be copied.
@@ -112,6 +159,7 @@ void StreamWriter::advance(Progress& progress, std::span<const Frame> frames, si
     const size_t length = sizeof(StreamHeader) + frame.size;
     if (firstFrameWritten_ < length) break;
     firstFrameWritten_ -= length;
+    firstFrameIsPlain_ = false;
     ++progress.frames;
   }
 }

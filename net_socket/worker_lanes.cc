@@ -30,7 +30,11 @@ class SharedJob : public WorkerPool::Job {
 
 class WriteJob final : public SharedJob {
  public:
-  using SharedJob::SharedJob;
+  // Bulk lanes carry no packets, so there is nothing to lend.
+  WriteJob(Fd socket, Compression compression)
+      : SharedJob(std::move(socket)), writer_({.compression = compression}) {}
+
+  void countIn(WireCounters& counters) { writer_.countIn(counters); }
 
   Result<size_t> send(std::span<const Frame> frames, WorkerPool& pool) {
     std::unique_lock lock(mutex_);
@@ -74,7 +78,7 @@ class WriteJob final : public SharedJob {
     return scheduled_ ? uint32_t{EPOLLOUT} : 0;
   }
 
-  StreamWriter writer_{false};  // bulk lanes carry no packets
+  StreamWriter writer_;
   Ring<Frame, kDepth> queue_;
   bool scheduled_ = false;
   std::atomic<uint64_t> written_{0};
@@ -87,6 +91,7 @@ class ReadJob final : public SharedJob, private LaneSink {
 
   Result<size_t> send(std::span<const Frame> /*frames*/, WorkerPool& /*pool*/) { return wrongDirection(); }
   uint64_t settled() const { return 0; }
+  void countIn(WireCounters& counters) { reader_.countIn(counters); }
 
   Status poll(LaneSink& sink, WorkerPool& pool) {
     if (sink_.load(std::memory_order_relaxed) == nullptr) {
@@ -153,6 +158,7 @@ class WorkerLane final : public Lane {
 
   Result<size_t> send(std::span<const Frame> frames) override { return job_->send(frames, pool_); }
   uint64_t settled() override { return job_->settled(); }
+  void countIn(WireCounters& counters) override { job_->countIn(counters); }
   Status poll(LaneSink& sink) override { return job_->poll(sink, pool_); }
   Health health(Attention attention, Time /*now*/) override {
     return keepalive_.health(job_->socket(), attention == Attention::kProbing);
@@ -168,8 +174,9 @@ class WorkerLane final : public Lane {
 
 }  // namespace
 
-std::unique_ptr<Lane> workerWritingLane(Fd socket, WorkerPool& pool) {
-  return std::make_unique<WorkerLane<WriteJob>>(std::make_shared<WriteJob>(std::move(socket)), pool);
+std::unique_ptr<Lane> workerWritingLane(Fd socket, Compression compression, WorkerPool& pool) {
+  return std::make_unique<WorkerLane<WriteJob>>(std::make_shared<WriteJob>(std::move(socket), compression),
+                                                pool);
 }
 
 std::unique_ptr<Lane> workerReadingLane(Fd socket, WorkerPool& pool) {

@@ -2,14 +2,19 @@
 
 #include <array>
 
+#include "plugin/base/os/cores.h"
 #include "plugin/base/util/log.h"
 
 namespace braid::socket {
 
-bool WorkerPool::start(int threads) {
+bool WorkerPool::start(int threads, const std::string& nicPath) {
   const std::lock_guard lock(mutex_);
   for (; threads_ < threads && epoll_.status().ok(); ++threads_) {
-    if (const Status status = startThread("braid worker", [this] { serveOne(); }); !status.ok()) {
+    auto serve = [this, nicPath, placed = false]() mutable {
+      if (!std::exchange(placed, true)) runNear(nicPath);
+      serveOne();
+    };
+    if (const Status status = startThread("braid worker", serve); !status.ok()) {
       log::detail(status.message());
       break;
     }

@@ -32,8 +32,9 @@ class WorkerPool {
     uint64_t id_ = 0;
   };
 
-  // Grows the pool to this many threads. False if it has none.
-  bool start(int threads);
+  // Grows the pool to this many threads. New ones run near the NIC with this path in sysfs. False if it has
+  // none.
+  bool start(int threads, const std::string& nicPath);
 
   void add(const std::shared_ptr<Job>& job);
   // Runs the job once its socket has these events.

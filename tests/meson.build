@@ -33,6 +33,7 @@ test_env = {
 
 subdir('fixtures/strict_verbs')
 subdir('plugin/unit')
+subdir('plugin/codec')
 subdir('plugin/protocol')
 subdir('plugin/simulation')
 subdir('plugin/conformance')

@@ -12,7 +12,9 @@ namespace braid::tuner {
 namespace {
 
 // TCP copies a message up to this size and frees its slot at once. Any other waits for the receiver.
-constexpr double copiedBytes(double latencyUs) { return latencyUs < 250 ? 64 << 10 : 256 << 10; }
+constexpr double copiedBytes(double latencyUs) {
+  return latencyUs < 250 ? 64 << 10 : latencyUs < 5000 ? 256 << 10 : 2 << 20;
+}
 // With segmentation and receive offload, TCP delivers up to this much at once.
 constexpr double kTcpBurstBytes = 64 << 10;
 constexpr double kMinSliceBytes = 32 << 10;

@@ -32,6 +32,8 @@ struct Histogram {
 struct Totals {
   uint64_t messages = 0;
   uint64_t bytes = 0;
+  uint64_t wireBytes = 0;  // on TCP
+  uint64_t codingNanoseconds = 0;
   uint64_t retransmits = 0;
   uint64_t reconnects = 0;
   uint64_t failovers = 0;  // the reconnects that a fault forced onto another NIC

@@ -54,6 +54,7 @@ std::string connectionText(const StatsTable::Entry& entry) {
                    {"open_requests", std::to_string(stats.open)},
                    {"messages", std::to_string(stats.totals.messages)},
                    {"bytes", std::to_string(stats.totals.bytes)},
+                   {"wire_bytes", std::to_string(stats.totals.wireBytes)},
                    {"transfer_bytes", std::to_string(static_cast<uint64_t>(stats.transferBytes))},
                    {"transfer_seconds", decimal(stats.transferSeconds)},
                    {"retransmits", std::to_string(stats.totals.retransmits)},

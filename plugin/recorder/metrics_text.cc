@@ -42,6 +42,8 @@ struct Family {
 using Sum = const StatsTable::Figures&;
 constexpr Family kFamilies[] = {
     {"bytes_total", "counter", "Payload of finished requests.", [](Sum sum) { return sum.totals.bytes; }},
+    {"wire_bytes_total", "counter", "Bytes through TCP's data sockets, after compression and with framing.",
+     [](Sum sum) { return sum.totals.wireBytes; }},
     {"messages_total", "counter", "Messages of finished requests.",
      [](Sum sum) { return sum.totals.messages; }},
     {"retransmits_total", "counter", "TCP segments sent again.",
@@ -85,6 +87,9 @@ std::string metricsText(const Self& self, const StatsTable& table) {
     for (const auto& [series, sum] : table.figures)
       out.add(labelsOf(series), std::to_string(family.value(sum)));
   }
+  out.begin("coding_seconds_total", "counter", "Time spent compressing or decompressing.");
+  for (const auto& [series, sum] : table.figures)
+    out.add(labelsOf(series), decimal(static_cast<double>(sum.totals.codingNanoseconds) / 1e9));
   out.begin("request_duration_seconds", "histogram",
             "From posting a request to seeing it done, for a sample.");
   for (const auto& [series, sum] : table.figures) addHistogram(out, labelsOf(series), sum.totals.latency);

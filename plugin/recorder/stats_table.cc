@@ -8,8 +8,8 @@ constexpr size_t kMaxSamples = 120;
 constexpr Duration kSampleInterval = std::chrono::seconds(1);
 
 void addChange(Totals& sum, const Totals& before, const Totals& after) {
-  for (const auto member :
-       {&Totals::messages, &Totals::bytes, &Totals::retransmits, &Totals::reconnects, &Totals::failovers}) {
+  for (const auto member : {&Totals::messages, &Totals::bytes, &Totals::wireBytes, &Totals::codingNanoseconds,
+                            &Totals::retransmits, &Totals::reconnects, &Totals::failovers}) {
     sum.*member += after.*member - before.*member;
   }
   for (size_t bucket = 0; bucket < sum.latency.counts.size(); ++bucket)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <span>
 
 #include "plugin/base/net/health.h"
@@ -65,6 +66,13 @@ class LaneSink {
   ~LaneSink() = default;
 };
 
+// Running totals of a connection's lanes, which their threads add to.
+struct WireCounters {
+  std::atomic<uint64_t> bytes{0};  // with the framing
+  std::atomic<uint64_t> codedPayloadBytes{0};
+  std::atomic<uint64_t> codingNanoseconds{0};
+};
+
 // How closely a connection watches a lane.
 enum class Attention : uint8_t {
   kIdle,
@@ -93,6 +101,8 @@ class Lane {
 
   virtual Health health(Attention /*attention*/, Time /*now*/) { return {}; }
 
+  // Before any other call, for a transport that can compress. The counters outlive the lane.
+  virtual void countIn(WireCounters& /*counters*/) {}
   // A running count, for the metrics, where the transport knows it.
   virtual uint32_t retransmits() { return 0; }
 

@@ -237,7 +237,7 @@ Seeds receiverSeeds() {
                   lane);
   };
   return {
-      kPostSmall + feedOf(packetOf(wire::GrantMode{.wanted = 0}) + eager(0) + eager(1)) +
+      kPostSmall + feedOf(packetOf(wire::GrantMode{.fromBytes = UINT32_MAX}) + eager(0) + eager(1)) +
           stepOf(Step::kTick) + kPostSmall + kTwoTests,
       kPostMedium + kTwoTests + claim + chunk(1, 0, 128) + chunk(2, 128, 8) + kTwoTests,
       kPostSmall + feedOf(eager(0).substr(0, 28)) + kTwoTests + kRecovery + feedOf(eager(0)) + kTwoTests,

@@ -49,7 +49,7 @@ endforeach
 # Where a library is built as one unit, it brings second copies of the instrumented code, which lose.
 fuzzers = custom_target(
   'fuzzers',
-  input: [fuzz_units, collnet, reduction_loops, core, recorder, base],
+  input: [fuzz_units, collnet, reduction_loops, core, recorder, codec, codec_kernels, base],
   output: 'fuzzers',
   command: [clang, fuzz_flags, '@INPUT@', '-lfmt', '-lsodium', '-Wl,--wrap=nanosleep,--allow-multiple-definition', '-o', '@OUTPUT@'],
   build_by_default: true,

@@ -19,6 +19,8 @@ struct PortRange {
   uint16_t high;
 };
 
+enum class Compression : uint8_t { kNever, kAuto, kAlways };
+
 inline constexpr size_t kMaxReducers = 256;
 inline constexpr int kStockIbTimeout = 20;
 inline constexpr int kStockIbRetries = 7;
@@ -32,6 +34,7 @@ struct Settings {
   std::optional<int> ipVersion;
   std::optional<IpAddress> bootstrapAddress;
   std::string congestion;
+  Compression compression{};
   bool zeroCopy = false;
   std::string metricsFolder;
   std::optional<bool> bond;

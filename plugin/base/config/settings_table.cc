@@ -78,6 +78,15 @@ Status parseBond(const std::string& value, Settings& into) {
   return {};
 }
 
+Status parseCompression(const std::string& value, Settings& into) {
+  std::string choice;
+  BRAID_TRY(parseChoice(value, {"auto", "0", "1"}, choice));
+  into.compression = choice == "auto" ? Compression::kAuto
+                     : choice == "1"  ? Compression::kAlways
+                                      : Compression::kNever;
+  return {};
+}
+
 // The job may change its working folder later.
 Status parseMetricsFolder(const std::string& value, Settings& into) {
   std::array<char, PATH_MAX> working{};
@@ -401,6 +410,9 @@ constexpr SettingSpec kTable[] = {
      "1 shows NICs of one kind as one device and [stripes](recovery.md#bonding) each connection over them; 0 "
      "does not. `auto` bonds only what costs NCCL no channels, and nothing with `NCCL_TOPO_FILE`, "
      "`NCCL_GRAPH_FILE`, `NCCL_NET_FORCE_MERGE` or `NCCL_NET_MERGE_LEVEL`=`LOC`"},
+    {"NCCL_BRAID_COMPRESS", kOwn, parseCompression, value("auto"),
+     "Lossless [compression](compression.md) of large messages on TCP: `auto` while the link is the "
+     "bottleneck and a core is free, 1 always, 0 never. It is the sender's choice, so hosts may differ"},
     {"NCCL_BRAID_PEER_TIMEOUT", kOwn, parsePeerTimeout, value("300"),
      "Seconds for which a peer may be [unreachable](recovery.md#when-braid-gives-up) on every rail while "
      "something is pending. 0 is never. The default grows to the time that `NCCL_IB_TIMEOUT` and "

@@ -153,6 +153,21 @@ size_t unacknowledgedBytes(const Fd& socket) {
   return bytes;
 }
 
+std::optional<Delivery> deliveryOf(const Fd& socket) {
+  // The kernel's tcp_info goes on where that of older C libraries ends.
+  struct {
+    std::array<std::byte, 120> earlier;
+    uint64_t bytesAcked;
+    std::array<std::byte, 20> between;
+    uint32_t minRtt;
+  } info{};
+  socklen_t length = sizeof info;
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0 || length < sizeof info ||
+      info.bytesAcked == 0)
+    return std::nullopt;
+  return Delivery{info.bytesAcked, std::chrono::microseconds(info.minRtt)};
+}
+
 void resetOnClose(const Fd& socket) {
   const ::linger never{1, 0};
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &never, sizeof never);

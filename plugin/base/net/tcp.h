@@ -53,6 +53,13 @@ uint32_t retransmits(const Fd& socket);
 // Sent or queued, and not acknowledged by the peer's kernel.
 size_t unacknowledgedBytes(const Fd& socket);
 
+struct Delivery {
+  uint64_t acknowledgedBytes;
+  Duration minRoundTrip;
+};
+// Empty where the kernel does not tell.
+std::optional<Delivery> deliveryOf(const Fd& socket);
+
 // The peer then sees a reset, which it cannot mistake for the end of this process. Unsent data is dropped.
 void resetOnClose(const Fd& socket);
 

@@ -2,6 +2,8 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace braid {
 
@@ -11,5 +13,15 @@ std::optional<int> cgroupCores(const std::string& root = "");
 
 // How many cores the calling thread can keep busy, given its affinity and the cgroup quota.
 int usableCores();
+
+// The same, less what the host's other ranks need. The launcher's variables say how many there are.
+int coresOfThisRank(const std::string& root = "");
+
+// The cores of a list such as "0-3,8".
+std::vector<int> parseCoreList(std::string_view list);
+
+// Moves the calling thread to those of the process's cores that are on a device's NUMA node, or else to all
+// of them. It would otherwise keep the cores of the thread that made it, which NCCL may have narrowed to one.
+void runNear(const std::string& devicePath);
 
 }  // namespace braid

@@ -84,6 +84,7 @@ std::optional<CloseRecord> Connection::closeRecord() {
 
 void Connection::install(OpenedLane opened) {
   const auto fill = [&](QueuedLane& place, std::unique_ptr<Lane> lane, size_t depth) {
+    lane->countIn(wireCounters_);
     place = {std::move(lane), depth};
     place.rail = opened.rail;
     place.path = opened.path;

@@ -122,6 +122,7 @@ class Connection : public Task, protected LaneSink {
   QuickLock mutex_;
   const PeerPaths peerPaths_;
   MemoryRegistry registry_{peerPaths_.device};
+  WireCounters wireCounters_;
   Lanes lanes_;
   LivenessDetector detector_;
   Meter meter_;

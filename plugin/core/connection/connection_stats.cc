@@ -29,6 +29,8 @@ void Connection::publishStats(Time now) {
   if (!statsSlot_) return;
   countRetransmits(now);
   recorder::ConnectionStats& stats = meter_.stats;
+  stats.totals.wireBytes = wireCounters_.bytes.load(std::memory_order_relaxed);
+  stats.totals.codingNanoseconds = wireCounters_.codingNanoseconds.load(std::memory_order_relaxed);
   stats.nic = railInUse().name.c_str();
   stats.transport = railInUse().transportName.c_str();
   stats.cutOff = state_ != State::kEstablished && !isOver();

@@ -112,7 +112,9 @@ Status RecvConnection::pollBulkLanes() {
 
 // GPU buffers are always granted: an eager message reaches them only by a second transfer.
 bool RecvConnection::grantsDue() {
-  return matcher_.hasUngranted() && (grantsWanted_ || matcher_.newestIsOnGpu());
+  if (!matcher_.hasUngranted() || grantFromBytes_ == 0) return matcher_.hasUngranted();
+  const Slot* newest = matcher_.newestOpen();
+  return newest != nullptr && (newest->capacity >= grantFromBytes_ || newest->onGpu());
 }
 
 // Eager messages are acknowledged in batches, and if possible when no message is kept waiting by it.
@@ -173,12 +175,12 @@ Status RecvConnection::packetLanded(const Label& label, uint32_t size) {
   noteTraffic();
   switch (wire::kindOf(label)) {
     case wire::Kind::kEager:
-      senderWaits_ |= std::bit_cast<wire::Message>(label).wantsReport != 0;
+      senderWaits_ |= (std::bit_cast<wire::Message>(label).flags & wire::Message::kWantsReport) != 0;
       return matcher_.eagerLanded();
     case wire::Kind::kClaim:
       return matcher_.claim(std::bit_cast<wire::Message>(label));
     case wire::Kind::kGrantMode:
-      grantsWanted_ = std::bit_cast<wire::GrantMode>(label).wanted != 0;
+      grantFromBytes_ = std::bit_cast<wire::GrantMode>(label).fromBytes;
       return {};
     default:
       return faultLanded(label, size);

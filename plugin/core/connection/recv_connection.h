@@ -52,7 +52,7 @@ class RecvConnection final : public Connection {
   Status chunkLanded(uint16_t slot, uint32_t size) override;
 
   bool inTick_ = false;
-  bool grantsWanted_ = true;
+  uint32_t grantFromBytes_ = 0;
   bool senderWaits_ = false;  // for news of chunks
   bool senderListens_ = false;
   wire::Kind nextReport_ = wire::Kind::kReport;

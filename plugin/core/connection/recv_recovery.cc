@@ -46,7 +46,7 @@ void RecvConnection::beginEpoch() {
   if (settledReports_ > 0) detector_.lanesWork();
   lanes_.abandon();
   nextReport_ = matcher_.rewind() ? wire::Kind::kResumeTorn : wire::Kind::kResume;
-  grantsWanted_ = true;
+  grantFromBytes_ = 0;
   reports_ = settledReports_ = 0;
   bulkLanes_ = 0;
   bulkTotals_ = {};

@@ -35,9 +35,11 @@ uint32_t maxEagerBytesOn(const Device& device, uint32_t limit) {
 SendConnection::SendConnection(PeerPaths peerPaths, wire::EagerLimits limits, uint32_t bulkLanes)
     : Connection(std::move(peerPaths), Side::kSender),
       maxEagerBytes_(maxEagerBytesOn(peerPaths_.device, limits.messageBytes)),
+      eagerFlags_(limits.creditBytes > wire::kFarLimits.creditBytes ? wire::Message::kOnLongPath : 0),
+      isNear_(limits.creditBytes <= wire::kNearLimits.creditBytes),
       pathSelector_(
           peerPaths_, *this, [this](size_t rail) { return cover(rail); }, bulkLanes),
-      log_(limits.creditBytes) {
+      log_(limits) {
   (void)registry_.moveTo(peerPaths_.paths[0].ownRail);  // there is no memory yet
 }
 
@@ -101,11 +103,17 @@ bool SendConnection::done(const SendRequest& request) {
 void SendConnection::close() {
   const std::lock_guard lock(mutex_);
   const recorder::Totals& totals = meter_.stats.totals;
+  const std::string compressed =
+      wireCounters_.codedPayloadBytes == 0
+          ? ""
+          : format(", compressed to %" PRIu64 " bytes on the wire in %.1f ms", wireCounters_.bytes.load(),
+                   static_cast<double>(wireCounters_.codingNanoseconds) / 1e6);
   log::detail(
-      format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s%s", totals.messages, totals.bytes,
-             railInUse().transportName.c_str(), peerPaths_.peerName.c_str(),
+      format("sent %" PRIu64 " messages, %" PRIu64 " bytes over %s to %s%s%s%s", totals.messages,
+             totals.bytes, railInUse().transportName.c_str(), peerPaths_.peerName.c_str(),
              striper_.empty() ? "" : format(", with %zu bulk lanes", striper_.laneCount()).c_str(),
-             totals.reconnects == 0 ? "" : format(", resumed %" PRIu64 " times", totals.reconnects).c_str()));
+             totals.reconnects == 0 ? "" : format(", resumed %" PRIu64 " times", totals.reconnects).c_str(),
+             compressed.c_str()));
   released_ = true;
   carriesBulk_ = false;
   publishStats(timing::now());
@@ -198,7 +206,8 @@ bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant*
 void SendConnection::sendEager(SendRequest& request) {
   request.sequence = log_.nextSequence();
   request.copy = log_.addEager(request.tag, request.size);
-  Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size, log_.asksForReport());
+  Frame frame = wire::eager(request.sequence, request.tag, request.data, request.size,
+                            eagerFlags_ | (log_.asksForReport() ? wire::Message::kWantsReport : 0));
   // A lone message is copied once it is on its way. A batch may travel from its copies.
   if (request.size >= railInUse().capabilities.minKeptBytes && !(waiting_.empty() && unsettled_.empty())) {
     request.keepCopy();
@@ -265,7 +274,9 @@ void SendConnection::steerGrants() {
   const bool wanted = starved_ || (grantsWanted_ && eagerInARow_ < kEagerRunThatEndsGrants);
   if (wanted == grantsWanted_ || lanes_.messages.full()) return;
   grantsWanted_ = wanted;
-  lanes_.messages.push(wire::packet(wire::GrantMode{.wanted = wanted}));
+  // Far away, asking for a grant would cost a large message a round trip.
+  const uint32_t fromBytes = wanted ? 0 : isNear_ ? UINT32_MAX : maxEagerBytes_ + 1;
+  lanes_.messages.push(wire::packet(wire::GrantMode{.fromBytes = fromBytes}));
 }
 
 Status SendConnection::flush() {

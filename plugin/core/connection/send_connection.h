@@ -114,7 +114,9 @@ class SendConnection final : public Connection {
   bool spansPairs_ = false;
   // A receiver may be waiting: it has asked for lanes, or it has never been heard from and may be in accept.
   bool receiverWaits_ = true;
-  uint32_t maxEagerBytes_;
+  const uint32_t maxEagerBytes_;
+  const uint8_t eagerFlags_;
+  const bool isNear_;
   uint32_t eagerInARow_ = 0;
   uint32_t openInPlace_ = 0;
   Batcher batcher_;

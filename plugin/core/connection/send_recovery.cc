@@ -162,7 +162,7 @@ Status SendConnection::replay() {
     const SendLog::Replay next = log_.nextReplay();
     if (next.inPlace == nullptr) {
       if (!next.matched || next.torn)
-        lanes_.messages.push(wire::eager(next.sequence, next.tag, next.copy, next.size));
+        lanes_.messages.push(wire::eager(next.sequence, next.tag, next.copy, next.size, eagerFlags_));
       log_.replayed(!next.matched);
     } else if (next.matched && next.inPlace->size == 0) {
       log_.replayed(false);

@@ -26,8 +26,9 @@ uint32_t wholeSteps(uint32_t bytes) { return (bytes + kGrowthBytes - 1) / kGrowt
 }  // namespace
 
 // At its full size it has room for any message within the credit, wherever the ring wraps.
-CopyRing::CopyRing(uint32_t credit)
-    : maxCredit_(credit), pages_(wholeSteps(credit + wire::chargeFor(wire::kFarLimits.messageBytes))) {}
+CopyRing::CopyRing(const wire::EagerLimits& limits)
+    : maxCredit_(limits.creditBytes),
+      pages_(wholeSteps(limits.creditBytes + wire::chargeFor(limits.messageBytes))) {}
 
 CopyRing::~CopyRing() {
   auto& pool = perProcess<CopyPool>();

@@ -15,7 +15,7 @@ class CopyRing {
  public:
   static constexpr uint32_t kOwnBytes = 16 << 10;
 
-  explicit CopyRing(uint32_t credit);
+  explicit CopyRing(const wire::EagerLimits& limits);
   CopyRing(const CopyRing&) = delete;
   ~CopyRing();
 

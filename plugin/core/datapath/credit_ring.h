@@ -9,10 +9,9 @@ namespace braid {
 // credit, and then a new piece can never overlap a held one.
 class CreditRing {
  public:
-  explicit CreditRing(uint32_t credit)
-      : credit_(credit), pages_(credit + wire::chargeFor(wire::kFarLimits.messageBytes)) {}
+  explicit CreditRing(const wire::EagerLimits& limits)
+      : credit_(limits.creditBytes), pages_(credit_ + wire::chargeFor(limits.messageBytes)) {}
 
-  uint32_t credit() const { return credit_; }
   uint32_t held() const { return held_; }
   bool fits(uint32_t charge) const { return held_ + charge <= credit_; }
 

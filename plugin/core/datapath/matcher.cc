@@ -34,7 +34,9 @@ Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
   if (arriving()) [[unlikely]]
     return placeAgain(message);
   BRAID_TRY(checkSequence(message));
-  if (message.size > wire::kFarLimits.messageBytes)
+  const wire::EagerLimits& limits =
+      (message.flags & wire::Message::kOnLongPath) != 0 ? wire::kLongLimits : wire::kFarLimits;
+  if (message.size > limits.messageBytes)
     return malformed(format("an eager message of %u bytes", message.size));
   Slot* slot = takeOpen(message.tag);
   if (slot != nullptr) BRAID_TRY(match(*slot, message.size));
@@ -42,7 +44,7 @@ Result<std::byte*> Matcher::placeEager(const wire::Message& message) {
     arrivingSlot_ = slot;
     return slot->data;
   }
-  arrivingEntry_ = spill_.add(message.tag, message.size);
+  arrivingEntry_ = spill_.add(message.tag, message.size, limits);
   if (arrivingEntry_ == nullptr) return malformed("an eager message beyond the sender's credit");
   arrivingEntry_->slot = slot;
   return arrivingEntry_->data();

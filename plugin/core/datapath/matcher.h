@@ -68,7 +68,8 @@ class Matcher {
   bool rewind();
 
   bool hasUngranted() const { return granted_ < open_.size() || regrantsDue_ > 0; }
-  bool newestIsOnGpu() { return !open_.empty() && open_[open_.size() - 1]->onGpu(); }
+  // Null if no buffer waits for a message.
+  const Slot* newestOpen() { return open_.empty() ? nullptr : open_[open_.size() - 1]; }
   // Claimed buffers whose chunks must come again go first.
   const Slot& grantNext();
 

@@ -12,7 +12,7 @@ struct SendRequest;
 // with its tag that no earlier buffer took.
 class SendLog {
  public:
-  explicit SendLog(uint32_t creditBytes) : copies_(creditBytes) {}
+  explicit SendLog(const wire::EagerLimits& limits) : copies_(limits) {}
 
   uint32_t nextSequence() const { return landed_ + entries_.size(); }
   uint32_t landed() const { return landed_; }

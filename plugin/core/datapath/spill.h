@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <new>
 
 #include "plugin/core/datapath/credit_ring.h"
@@ -24,10 +25,13 @@ class Spill {
   };
   static_assert(sizeof(Entry) <= wire::chargeFor(0));
 
-  // Null if the sender has overdrawn its credit.
-  Entry* add(int tag, uint32_t size) {
-    if (!ring_.fits(wire::chargeFor(size))) return nullptr;
-    auto* entry = new (ring_.take(wire::chargeFor(size))) Entry{tag, size};
+  // Null if the sender has overdrawn its credit. Most connections never need the ring, so the first entry
+  // makes it.
+  Entry* add(int tag, uint32_t size, const wire::EagerLimits& limits) {
+    if (!ring_) ring_ = std::make_unique<CreditRing>(limits_ = limits);
+    if (size > limits_.messageBytes) return nullptr;
+    if (!ring_->fits(wire::chargeFor(size))) return nullptr;
+    auto* entry = new (ring_->take(wire::chargeFor(size))) Entry{tag, size};
     (oldest_ == nullptr ? oldest_ : newest_->next) = entry;
     return newest_ = entry;
   }
@@ -41,16 +45,19 @@ class Spill {
   // Gives the credit that this frees.
   uint32_t markDelivered(Entry& entry) {
     entry.delivered = true;
-    const uint32_t before = ring_.held();
+    const uint32_t before = ring_->held();
     for (; oldest_ != nullptr && oldest_->delivered; oldest_ = oldest_->next)
-      ring_.free(wire::chargeFor(oldest_->size));
-    return before - ring_.held();
+      ring_->free(wire::chargeFor(oldest_->size));
+    return before - ring_->held();
   }
 
-  void releaseMemory() { ring_.releaseMemory(); }
+  void releaseMemory() {
+    if (ring_) ring_->releaseMemory();
+  }
 
  private:
-  CreditRing ring_{wire::kFarLimits.creditBytes};
+  wire::EagerLimits limits_{};
+  std::unique_ptr<CreditRing> ring_;
   Entry* oldest_ = nullptr;
   Entry* newest_ = nullptr;
 };

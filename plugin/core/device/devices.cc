@@ -197,7 +197,7 @@ Status Devices::discoverHost() {
   const auto reachable = std::ranges::count_if(*all, [](const Interface& interface) {
     return interface.running && !interface.loopback && !interface.addresses.empty();
   });
-  host_ = {std::move(*settings), std::move(*chosen), std::move(*all), reachable > 1, usableCores()};
+  host_ = {std::move(*settings), std::move(*chosen), std::move(*all), reachable > 1, coresOfThisRank()};
   return {};
 }
 

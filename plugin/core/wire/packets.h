@@ -30,9 +30,13 @@ struct EagerLimits {
 // cap NCCL's small send/recv chunks at 1 MiB a round trip. The sender chooses; receivers allow the larger.
 inline constexpr EagerLimits kNearLimits{64 << 10, 1 << 20};
 inline constexpr EagerLimits kFarLimits{256 << 10, 4 << 20};
+// Between regions NCCL's window of 4 MiB is too small for collectives too. Each message says if this applies.
+inline constexpr EagerLimits kLongLimits{2 << 20, 32 << 20};
 
 constexpr EagerLimits eagerLimitsFor(Duration roundTrip) {
-  return roundTrip < std::chrono::microseconds(500) ? kNearLimits : kFarLimits;
+  return roundTrip < std::chrono::microseconds(500)  ? kNearLimits
+         : roundTrip < std::chrono::milliseconds(10) ? kFarLimits
+                                                     : kLongLimits;
 }
 
 // What an eager message costs in credit. It includes the sender's headroom, or the receiver's bookkeeping.
@@ -51,19 +55,23 @@ enum class Kind : uint8_t {
 
 // kEager: the message follows as payload. kClaim: it comes as chunks for the granted `slot`.
 struct Message {
+  static constexpr uint8_t kWantsReport = 1;  // the sender is short of room for copies
+  static constexpr uint8_t kOnLongPath = 2;
+
   Kind kind;
-  uint8_t wantsReport = 0;  // the sender is short of room for copies
+  uint8_t flags = 0;
   uint16_t slot = 0;
   uint32_t sequence;
   int32_t tag;
   uint32_t size;
 };
 
-// Whether the receiver should grant each buffer as it is posted.
+// Which buffers the receiver should grant as they are posted.
 struct GrantMode {
   Kind kind = Kind::kGrantMode;
-  uint8_t wanted;
-  std::array<uint8_t, 14> unused{};
+  std::array<uint8_t, 3> unused{};
+  uint32_t fromBytes = 0;  // those of this size or more
+  std::array<uint8_t, 8> alsoUnused{};
 };
 
 // The receiver's state. All counts are running totals that wrap around. The payload is the grants, each
@@ -117,12 +125,9 @@ Frame packet(const Packet& header, const std::byte* payload = nullptr, uint32_t 
   return {.size = size, .data = payload, .label = std::bit_cast<Label>(header)};
 }
 
-inline Frame eager(uint32_t sequence, int tag, const std::byte* data, uint32_t size,
-                   bool wantsReport = false) {
-  return packet(
-      Message{
-          .kind = Kind::kEager, .wantsReport = wantsReport, .sequence = sequence, .tag = tag, .size = size},
-      data, size);
+inline Frame eager(uint32_t sequence, int tag, const std::byte* data, uint32_t size, uint8_t flags = 0) {
+  return packet(Message{.kind = Kind::kEager, .flags = flags, .sequence = sequence, .tag = tag, .size = size},
+                data, size);
 }
 
 // Precedes each frame on a control socket, which carries the return lanes of many connections.

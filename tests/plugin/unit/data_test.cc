@@ -127,7 +127,7 @@ TEST_CASE("sends that come alone are no longer held back, until a trial gathers 
 TEST_CASE("pieces held in a credit ring never overlap") {
   std::mt19937 random(2);
   constexpr auto kLimits = wire::kFarLimits;
-  CreditRing ring(kLimits.creditBytes);
+  CreditRing ring(kLimits);
   std::deque<std::pair<std::byte*, uint32_t>> held;
   int overlaps = 0;
   for (int i = 0; i < 20000; ++i) {
@@ -143,7 +143,7 @@ TEST_CASE("pieces held in a credit ring never overlap") {
 
 TEST_CASE("the copies of many senders never overlap, and share one pool fairly") {
   struct Sender {
-    CopyRing ring{wire::kFarLimits.creditBytes};
+    CopyRing ring{wire::kFarLimits};
     std::deque<std::pair<std::byte*, uint32_t>> held;
   };
   std::mt19937 random(4);
@@ -184,7 +184,7 @@ TEST_CASE("frames survive being written and read in arbitrary pieces") {
   }
   const Pipe first;
   const Pipe second;
-  socket::StreamWriter writer(false);
+  socket::StreamWriter writer({});
   socket::StreamReader reader;
   Collector collector;
   Bytes relayed(9000);

@@ -85,6 +85,12 @@ Fabric::Inbox Fabric::inbox(int end) {
   return {model_.arrived(end ^ 1) - ends_[end].read, model_.isInFlight(end ^ 1)};
 }
 
+uint64_t Fabric::arrived(int end) {
+  const std::lock_guard guard(*this);
+  model_.advance(now());
+  return model_.arrived(end);
+}
+
 Nanoseconds Fabric::nextArrival(int node) {
   const std::lock_guard guard(*this);
   model_.advance(now());

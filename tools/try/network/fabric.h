@@ -38,6 +38,8 @@ class Fabric {
     bool expectsMore;
   };
   Inbox inbox(int end);
+  // Of what this end has sent.
+  uint64_t arrived(int end);
   Nanoseconds nextArrival(int node);
 
   void noteRead(int end, size_t bytes) { ends_[end].read += bytes; }

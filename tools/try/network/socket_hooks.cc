@@ -63,6 +63,9 @@ long slowGetsockopt(int fd, int level, int name, void* value, socklen_t* length)
   const int roundTrip = 2 * fabric().shape().delayMicroseconds;
   if (*length >= offsetof(tcp_info, tcpi_rtt) + sizeof info->tcpi_rtt) info->tcpi_rtt += roundTrip;
   if (*length >= offsetof(tcp_info, tcpi_min_rtt) + sizeof info->tcpi_rtt) info->tcpi_min_rtt += roundTrip;
+  // The kernel has long since delivered what the model still holds. Linux counts the SYN too.
+  if (*length >= offsetof(tcp_info, tcpi_bytes_acked) + sizeof info->tcpi_bytes_acked)
+    info->tcpi_bytes_acked = fabric().arrived(endOf(fd)) + 1;
   return result;
 }
 

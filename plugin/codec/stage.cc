@@ -1,0 +1,99 @@
+#include "plugin/codec/stage.h"
+
+namespace braid::codec {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Bytes that are this much later than the path explains have queued. Coding a piece takes far less.
+constexpr Duration kQueueTime = 300us;
+// Fewer may only be waiting for a delayed acknowledgement.
+constexpr uint64_t kMinQueuedBytes = 16 << 10;
+// An empty queue says nothing this long after the look was due.
+constexpr Duration kMaxLateness = 1ms;
+// A look costs a system call, so a link that keeps up gets few.
+constexpr Duration kPauseWithoutQueue = 1ms;
+// The start of each burst finds no queue, and must not end the coding.
+constexpr int kScoreForAQueue = 3;
+constexpr int kMaxQueueScore = 8;
+
+// A thread that spends so much of its time in the kernel is the bottleneck itself, or shares a host with it.
+constexpr double kMaxMovingShare = 0.6;
+constexpr double kMaxBusyShare = 0.9;
+constexpr Duration kLoadWindow = 8ms;
+
+// NCCL's thread spins, so its processor time says nothing. The time in useful calls does.
+struct ThreadLoad {
+  void add(Duration& kind, Time start, Time now) {
+    kind += now - start;
+    const double window = secondsOf(now - windowStart);
+    if (now - windowStart < kLoadWindow) return;
+    isFull =
+        secondsOf(moving) > kMaxMovingShare * window || secondsOf(moving + coding) > kMaxBusyShare * window;
+    moving = coding = {};
+    windowStart = now;
+  }
+
+  Time windowStart{};
+  Duration moving{};
+  Duration coding{};
+  bool isFull = false;
+};
+
+thread_local ThreadLoad threadLoad;
+
+void countCoding(Time start, WireCounters* counters) {
+  const Time now = Clock::now();
+  threadLoad.add(threadLoad.coding, start, now);
+  if (counters != nullptr)
+    counters->codingNanoseconds.fetch_add((now - start).count(), std::memory_order_relaxed);
+}
+
+}  // namespace
+
+Piece encodePiece(std::span<const std::byte> payload, std::byte* out, WireCounters* counters) {
+  const Time start = Clock::now();
+  const Kernels& kernels = bestKernels();
+  Piece piece{static_cast<uint32_t>(kernels.encode(payload.data(), payload.size(), out))};
+  if (piece.codedBytes > 0) piece.checksum = kernels.checksum(out, piece.codedBytes, payload.size());
+  countCoding(start, counters);
+  return piece;
+}
+
+Status decodePiece(const Piece& piece, const std::byte* coded, std::span<std::byte> payload,
+                   WireCounters* counters) {
+  const Time start = Clock::now();
+  const Kernels& kernels = bestKernels();
+  if (kernels.checksum(coded, piece.codedBytes, payload.size()) != piece.checksum)
+    return {Blame::kPeer, "a compressed piece was damaged on its way; check the NICs and cables"};
+  const bool whole = kernels.decode(coded, piece.codedBytes, payload.data(), payload.size());
+  countCoding(start, counters);
+  return whole ? Status() : malformed("a compressed piece that does not give its size");
+}
+
+void MovingTime::count() const { threadLoad.add(threadLoad.moving, start_, Clock::now()); }
+
+bool Gate::isOpen() const { return mode_ == Compression::kAlways || (queueScore_ > 0 && !threadLoad.isFull); }
+
+void Gate::noteSent(uint64_t bytes) {
+  if (mode_ != Compression::kAuto || mark_) return;
+  if (const Time now = Clock::now(); now >= nextMark_) mark_ = {bytes, now};
+}
+
+void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
+  if (!mark_) return;
+  if (progress) minRoundTrip_ = progress->minRoundTrip;
+  const Duration lateness = now - mark_->at - lookAfter();
+  if (lateness < Duration::zero()) return;
+  if (progress && progress->deliveredBytes + kMinQueuedBytes <= mark_->bytes) {
+    queueScore_ = std::min(queueScore_ + kScoreForAQueue, kMaxQueueScore);
+  } else if (lateness < kMaxLateness) {
+    queueScore_ = std::max(queueScore_ - 1, 0);
+  }
+  nextMark_ = queueScore_ > 0 ? now : now + kPauseWithoutQueue;
+  mark_.reset();
+}
+
+Duration Gate::lookAfter() const { return minRoundTrip_ + kQueueTime; }
+
+}  // namespace braid::codec
