@@ -23,7 +23,7 @@ void start(const std::vector<std::string>& arguments) {
   const std::map<std::string, const Target*> targets{
       {"handle", &kHandle}, {"hello", &kHello},     {"receiver", &kReceiver}, {"sender", &kSender},
       {"cells", &kCells},   {"reducer", &kReducer}, {"rules", &kRules},       {"profile", &kProfile},
-      {"log", &kLog},       {"control", &kControl}};
+      {"log", &kLog},       {"control", &kControl}, {"codec", &kCodec}};
   std::string names;
   for (const auto& [name, target] : targets) {
     if (std::ranges::count(arguments, "--target=" + name) != 0) chosenTarget = target;

@@ -239,6 +239,10 @@ Seeds receiverSeeds() {
   return {
       kPostSmall + feedOf(packetOf(wire::GrantMode{.fromBytes = UINT32_MAX}) + eager(0) + eager(1)) +
           stepOf(Step::kTick) + kPostSmall + kTwoTests,
+      kPostMedium + kTwoTests + claim +
+          feedOf(encoded(StreamHeader{StreamHeader::kCodedChunk, 136}) +
+                 encoded(StreamHeader{StreamHeader::kPiece, 136}) + std::string(136, 'c')) +
+          kTwoTests,
       kPostMedium + kTwoTests + claim + chunk(1, 0, 128) + chunk(2, 128, 8) + kTwoTests,
       kPostSmall + feedOf(eager(0).substr(0, 28)) + kTwoTests + kRecovery + feedOf(eager(0)) + kTwoTests,
       kPostMedium + kTwoTests + claim + chunk(1, 128, 8) + kTwoTests + kRecovery + chunk(0, 0, 136) +

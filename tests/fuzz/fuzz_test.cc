@@ -30,6 +30,7 @@ TEST_CASE("fuzzed hellos") { fuzzBriefly("hello", 2000); }
 TEST_CASE("fuzzed control sockets") { fuzzBriefly("control", 2000); }
 TEST_CASE("fuzzed frames for a receiver") { fuzzBriefly("receiver", 2000); }
 TEST_CASE("fuzzed frames for a sender") { fuzzBriefly("sender", 2000); }
+TEST_CASE("fuzzed compressed pieces") { fuzzBriefly("codec", 1000); }
 TEST_CASE("fuzzed RDMA cells") { fuzzBriefly("cells", 2000); }
 TEST_CASE("fuzzed bundles for a reducer") { fuzzBriefly("reducer", 3000); }
 TEST_CASE("fuzzed rules") { fuzzBriefly("rules", 2000); }

@@ -5,7 +5,7 @@ if not clang.found() or get_option('b_sanitize') != 'none'
   subdir_done()
 endif
 
-fuzz_targets = ['entry', 'file_targets', 'frame_targets', 'handshake_targets', 'reducer_target']
+fuzz_targets = ['codec_target', 'entry', 'file_targets', 'frame_targets', 'handshake_targets', 'reducer_target']
 instrumented = {
   'plugin': {
     'plugin/base': ['net/address', 'util/ordered_copy', 'util/text'],
@@ -17,6 +17,7 @@ instrumented = {
     'plugin/collnet': ['engine', 'schedule/operation', 'schedule/plan', 'schedule/server_schedules', 'stream'],
     'tools/reducer': ['follower'],
   },
+  'codec': {'plugin/codec': ['kernels']},
   'readers': {
     'tuner': ['profile', 'rule_index', 'rule_shadows', 'rule_table', 'rules', 'user_text'],
     'tools/results': ['evidence', 'failures', 'lines', 'parser', 'row_builder'],
@@ -41,6 +42,7 @@ foreach unit, folders : instrumented
       clang, '-std=c++20', '-gline-tables-only', '-D_GLIBCXX_ASSERTIONS', fuzz_flags,
       '-fsanitize-coverage-ignorelist=' + meson.current_source_dir() / 'uncovered.txt',
       '-DBRAID_VERSION="@0@"'.format(meson.project_version()), '-I' + meson.project_source_root(), included,
+      '-DBRAID_SCALAR', '-DBRAID_KERNELS=kScalarKernels',
       '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '-c', '-x', 'c++', '/dev/null',
     ],
   )

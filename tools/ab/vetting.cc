@@ -190,6 +190,23 @@ void checkTables(Experiment& experiment, const Log& log) {
   }
 }
 
+// nccl-tests fills its buffers with patterns, which may shrink many times over.
+void noteCompression(Experiment& experiment, const Arm& arm) {
+  constexpr double kMaxRatioInTraining = 3;
+  Evidence::Traffic total;
+  for (const Log& log : arm.logs) {
+    total.payloadBytes += log.evidence.compressed().payloadBytes;
+    total.wireBytes += log.evidence.compressed().wireBytes;
+  }
+  if (total.wireBytes <= 0) return;
+  const double ratio = total.payloadBytes / total.wireBytes;
+  experiment.note(fmt::format(
+      "'{}' compressed its traffic {:.2f} times{}", arm.name, ratio,
+      ratio > kMaxRatioInTraining
+          ? ", which is unlike training: bf16 tensors shrink 1.4 times. For the network alone, set NCCL_BRAID_COMPRESS=0"
+          : "; bf16 tensors from training shrink 1.4 times, and fp32 ones 1.2 to 2.8 times"));
+}
+
 }  // namespace
 
 void refuseWrongResults(const Log& log) {
@@ -209,6 +226,7 @@ void vet(Experiment& experiment, const Arm& arm, const Log& log, bool unchecked)
 void vetAll(Experiment& experiment, bool unchecked) {
   for (const Arm& arm : experiment.arms) {
     for (const Log& log : arm.logs) vet(experiment, arm, log, unchecked);
+    noteCompression(experiment, arm);
   }
 }
 

@@ -23,6 +23,13 @@ class Evidence {
   // `message` follows "NCCL INFO", or is a comment of `braid try`, which names no host.
   void read(std::string_view message, std::string_view host);
 
+  // Of the connections that compressed.
+  struct Traffic {
+    double payloadBytes = 0;
+    double wireBytes = 0;
+  };
+  const Traffic& compressed() const { return compressed_; }
+
   const std::map<std::string, Values>& facts() const { return facts_; }
   const Values& valuesOf(const std::string& fact) const;
   Hosts hostsOf(const std::string& fact) const;
@@ -33,6 +40,7 @@ class Evidence {
   void add(std::string_view fact, std::string_view value, std::string_view host);
 
   std::map<std::string, Values> facts_;
+  Traffic compressed_;
 };
 
 }  // namespace braid::results

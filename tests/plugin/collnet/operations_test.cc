@@ -195,6 +195,14 @@ ISOLATED_TEST("small operations that are queued together leave in one message", 
   EXPECT(timesLogged("sent 1 messages, " + std::to_string(64 * (256 + 40)) + " bytes") == 2);
 }
 
+ISOLATED_TEST("sums are right when their traffic is compressed", "[operations]") {
+  setenv("NCCL_BRAID_COMPRESS", "1", 1);
+  inBothModes([](bool) {
+    runInTurn(4, {{allReduce(600 << 10, DataType::kFloat32), 4}});
+    EXPECT(logged(", compressed to "));
+  });
+}
+
 ISOLATED_TEST("through reducers, a worker sends its data once", "[operations]") {
   const Mode mode(2);
   runInTurn(4, {{allReduce(200 << 10), 4}});

@@ -278,4 +278,12 @@ ISOLATED_TEST("an address that is unmapped and mapped again is registered afresh
   link.sender.close();
 }
 
+ISOLATED_TEST("large messages are compressed if that is asked for, and otherwise only if they shrink", "") {
+  const Net net;
+  Link link(net);
+  for (const size_t size : {size_t{20'001}, kLarge, kLarge}) link.pass(size);
+  link.sender.close();
+  EXPECT(logged(", compressed to ") == (std::getenv("NCCL_BRAID_COMPRESS") != nullptr));
+}
+
 }  // namespace braid::test

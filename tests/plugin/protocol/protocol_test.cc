@@ -211,6 +211,25 @@ TEST_CASE("to a far peer, send/recv chunks go without waiting for the receiver")
     REQUIRE(*link.sender->test(**link.sender->send(scratch.data(), 128 << 10, 0, nullptr), nullptr));
 }
 
+TEST_CASE("between regions, a collective's chunks go far beyond NCCL's window without the receiver") {
+  ScriptedLink link(0, 0, wire::eagerLimitsFor(std::chrono::milliseconds(50)));
+  for (int i = 0; i < 64; ++i)
+    REQUIRE(*link.sender->test(**link.sender->send(scratch.data(), scratch.size(), 0, nullptr), nullptr));
+  for (int tick = 0; tick < 3; ++tick) link.tick();
+  CHECK(!link.receiver->closeRecord());
+  CHECK(link.forward[0].frames.empty());
+}
+
+TEST_CASE("after small messages, a far receiver still grants a large buffer unasked") {
+  ScriptedLink link(0, 0, wire::kFarLimits);
+  for (int i = 0; i < 40; ++i) pass(link, 8);
+  const uint64_t reports = link.backward[0].taken;
+  Request& receive = **link.receiver->receive(std::array{RecvBuffer{scratch.data(), scratch.size(), 0}});
+  CHECK(!*link.receiver->test(receive, nullptr));
+  REQUIRE(link.backward[0].taken == reports + 1);
+  CHECK(std::bit_cast<wire::Report>(link.backward[0].frames.back().frame.label).grants == 1);
+}
+
 TEST_CASE("a receiver names what is wrong with a frame") {
   const auto claim = [](uint16_t slot, int tag) {
     return wire::packet(wire::Message{wire::Kind::kClaim, 0, slot, 0, tag, 8});

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <random>
+#include <thread>
 
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
@@ -174,17 +175,23 @@ TEST_CASE("the copies of many senders never overlap, and share one pool fairly")
   CHECK(overlaps == 0);
 }
 
-TEST_CASE("frames survive being written and read in arbitrary pieces") {
+TEST_CASE("frames survive being written and read in arbitrary pieces, coded or not") {
+  const Compression compression = GENERATE(Compression::kNever, Compression::kAlways);
   std::mt19937 random(3);
   std::vector<Bytes> payloads;
   std::vector<Frame> frames;
   for (int i = 0; i < 300; ++i) {
-    payloads.push_back(randomBytes(random() % (i % 9 == 0 ? 70000 : 400), random));
+    payloads.push_back(randomBytes(random() % (i % 9 == 0 ? 200'000 : 400), random));
+    // Any part may shrink, or not.
+    Bytes& payload = payloads.back();
+    for (size_t at = 0; at < payload.size(); ++at) payload[at] &= std::byte(i >> at / 50'000 & 1 ? 0x0f : 0xff);
     frames.push_back({.size = static_cast<uint32_t>(payloads.back().size()), .data = payloads.back().data()});
   }
   const Pipe first;
   const Pipe second;
-  socket::StreamWriter writer({});
+  socket::StreamWriter writer({.compression = compression});
+  WireCounters counters;
+  writer.countIn(counters);
   socket::StreamReader reader;
   Collector collector;
   Bytes relayed(9000);
@@ -196,6 +203,51 @@ TEST_CASE("frames survive being written and read in arbitrary pieces") {
     if (!reader.read(second.in, collector).ok()) break;
   }
   CHECK((collector.packets == payloads));
+  CHECK((counters.codedPayloadBytes > 0) == (compression == Compression::kAlways));
+}
+
+TEST_CASE("a damaged piece places no byte, and its lane can be replaced") {
+  const Bytes payload(40'000, std::byte{0x3c});
+  const Pipe first;
+  const Pipe second;
+  socket::StreamWriter writer({.compression = Compression::kAlways});
+  REQUIRE(writer.write(first.out, std::array{Frame{.size = 40'000, .data = payload.data()}})->frames == 1);
+  Bytes wire(payload.size());
+  wire.resize(recv(first.in.get(), wire.data(), wire.size(), 0));
+  wire.back() ^= std::byte{1};
+  send(second.out.get(), wire.data(), wire.size(), 0);
+  Collector collector;
+  const Status status = socket::StreamReader().read(second.in, collector).status();
+  REQUIRE(!status.ok());
+  CHECK_THAT(status.message(), Mentions("a compressed piece was damaged"));
+  CHECK(!isFinal(status));
+  CHECK(collector.arriving == Bytes(payload.size()));
+}
+
+TEST_CASE("auto codes while bytes queue for the link, and stops when they do not") {
+  using namespace std::chrono_literals;
+  codec::Gate gate(Compression::kAuto);
+  uint64_t sent = 0;
+  // On a thread of its own, whose load no other test has touched.
+  const auto opensAfter = [&](uint64_t queuedBytes, Duration roundTrip) {
+    bool open = false;
+    std::thread([&] {
+      const Time start = Clock::now();
+      gate.noteSent(sent += 1 << 20);
+      gate.noteProgress(codec::Gate::LinkProgress{sent - queuedBytes, roundTrip}, Clock::now() + 400us);
+      open = gate.isOpen();
+      std::this_thread::sleep_until(start + 3ms);
+    }).join();
+    return open;
+  };
+  CHECK(!opensAfter(1000, 10us));
+  CHECK(opensAfter(500'000, 10us));
+  CHECK(opensAfter(0, 10us));
+  bool open = true;
+  for (int look = 0; look < 1000 && open; ++look) open = opensAfter(0, 10us);
+  CHECK(!open);
+  // These are only on their way.
+  CHECK(!opensAfter(500'000, 50ms));
 }
 
 TEST_CASE("a stream with a wrong marker or an ungranted chunk is malformed") {

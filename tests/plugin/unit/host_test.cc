@@ -260,6 +260,35 @@ TEST_CASE("the tightest cgroup quota counts, in both versions") {
   CHECK(cgroupCores(root.path()) == 1);
 }
 
+TEST_CASE("the ranks of a host divide its cores") {
+  CHECK(parseCoreList("0-2,8\n") == std::vector{0, 1, 2, 8});
+  const test::ScratchFolder root;
+  root.write("sys/devices/system/cpu/online", "0-127");
+  root.write("sys/fs/cgroup/cpuset.cpus.effective", "0-7");
+  setenv("LOCAL_WORLD_SIZE", "8", 1);
+  CHECK(coresOfThisRank(root.path()) == 1);
+  unsetenv("LOCAL_WORLD_SIZE");
+  CHECK(coresOfThisRank(root.path()) == std::min(8, usableCores()));
+}
+
+TEST_CASE("a worker runs on the process's cores that are near its NIC") {
+  cpu_set_t all;
+  REQUIRE(sched_getaffinity(0, sizeof all, &all) == 0);
+  const int core = sched_getcpu();
+  const test::ScratchFolder nic;
+  const auto coresNear = [&](const std::string& list) {
+    nic.write("local_cpulist", list);
+    cpu_set_t own;
+    std::thread([&] {
+      runNear(nic.path());
+      sched_getaffinity(0, sizeof own, &own);
+    }).join();
+    return CPU_COUNT(&own);
+  };
+  CHECK(coresNear(std::to_string(core)) == 1);
+  CHECK(coresNear("8000-8001") == CPU_COUNT(&all));
+}
+
 TEST_CASE("a virtio NIC's PCI path is that of its parent") {
   const test::ScratchFolder root;
   root.write("pci0000:00/0000:00:05.0/virtio2/vendor", "0x1af4");

@@ -144,6 +144,26 @@ void redialsBulkLanes() {
   EXPECT(!stream.warned(kNear, "reconnected"));
 }
 
+// With `auto`, which the slow links turn on.
+void compressesThroughFaults() {
+  setenv("NCCL_BRAID_COMPRESS", "auto", 1);
+  const SlowTestbed bed;
+  Stream stream(bed);
+  const auto wireBytes = [&] { return bed.bytesSent(kNear, 0) + bed.bytesSent(kNear, 1); };
+  bed.awaitDataOn(0);
+  bed.reset(0);
+  stream.awaitWarning(kNear, "eth0 to 10.0.0.2");
+  bed.awaitDataOn(0);
+  bed.setLink(kNear, 0, false);
+  stream.awaitWarning(kNear, "lost eth0");
+  // Replays are over by now, and only data that has shrunk can come faster than the wire.
+  const uint64_t wireBefore = wireBytes();
+  const uint64_t payloadBefore = stream.bytes();
+  awaitIdly([&] { return stream.bytes() - payloadBefore > 16 << 20; });
+  EXPECT(wireBytes() - wireBefore < (stream.bytes() - payloadBefore) * 19 / 20);
+  stream.finish();
+}
+
 enum class Meanwhile : uint8_t { kNothing, kLinkDown, kBlackHole };
 
 void waitsForStoppedPeer(int stopped, Meanwhile fault) {
@@ -195,6 +215,7 @@ void tellsOperator(const char* level, bool hidden) {
     add("a black hole", bonded, [=] { takesBackBlackHole(last); });
     add("the peer's timeout", bonded, [=] { givesUp(bonded ? Cut::kBlackHoles : Cut::kLinksDown); });
     add("a rail that drops large packets", false, [] { leavesHalfDeadRail(kFar, 4000); });
+    add("compression through faults", bonded, compressesThroughFaults);
     add("an outage within the timeout", !bonded, outlastsOutage);
     const int stopped = bonded ? kFar : kNear;
     add("a stopped peer", bonded, [=] { waitsForStoppedPeer(stopped, Meanwhile::kNothing); });
