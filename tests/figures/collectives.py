@@ -18,7 +18,7 @@ def size_text(size: int) -> str:
 def print_speed_ups(*options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "times.csv"
-        command = [str(BRAID), "try", *COLLECTIVES, "--net", "both", "--no-in-place", "--csv", str(file)]
+        command = [str(BRAID), "try", *COLLECTIVES, "--net", "both", "--random-bytes", "--csv", str(file)]
         subprocess.run([*command, *options], env=plain_environment(), stdout=subprocess.DEVNULL, check=True)
         rows = list(csv.DictReader(file.read_text().splitlines()))
     times = {(row["collective"], int(row["bytes"]), row["network"]): float(row["time_us"]) for row in rows}

@@ -9,10 +9,17 @@ namespace braid::bench {
 namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
-// Odd, so that neighbouring streams, messages and words differ even in their first byte.
+// Odd, so that neighbouring streams and messages differ even in their first byte.
 constexpr uint64_t kStreamStep = 0xd1342543de82ef95;
 constexpr uint64_t kMessageStep = 0x9e3779b97f4a7c15;
-constexpr uint64_t kWordStep = 0xbf58476d1ce4e5b9;
+
+// As splitmix64 does it. Nothing in a message follows from what came before, so none of it compresses.
+uint64_t randomWord(uint64_t index) {
+  uint64_t word = index * 0x9e3779b97f4a7c15;
+  word = (word ^ word >> 30) * 0xbf58476d1ce4e5b9;
+  word = (word ^ word >> 27) * 0x94d049bb133111eb;
+  return word ^ word >> 31;
+}
 
 [[noreturn]] void reportWrongByte(uint64_t message, std::span<const char> data, size_t offset,
                                   uint64_t word) {
@@ -32,7 +39,7 @@ template <class Visit>
 void Payload::forEachWord(size_t bytes, Coverage coverage, Visit visit) const {
   const size_t words = bytes / kWord;
   const auto visitWord = [&](size_t index, size_t length) {
-    visit(index * kWord, seed_ + index * kWordStep, length);
+    visit(index * kWord, seed_ + randomWord(index), length);
   };
   if (coverage == Coverage::kEveryByte || words <= 3) {
     for (size_t index = 0; index < words; ++index) visitWord(index, kWord);

@@ -1,4 +1,4 @@
-// The bytes of each message, which depend on its stream, its number and the offset.
+// The random bytes of each message, which depend on its stream, its number and the offset.
 #pragma once
 
 #include <cstddef>

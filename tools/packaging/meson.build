@@ -15,7 +15,7 @@ manual_folder = share_folder / 'doc/braid'
 install_data('../../CHANGELOG.md', '../../CONTRIBUTING.md', '../../LICENSE', '../../README.md', install_dir: manual_folder)
 install_subdir('../../docs', install_dir: manual_folder / 'docs', strip_directory: true)
 # At the paths that the manual gives.
-install_data('../gpu_check.py', install_dir: manual_folder / 'tools')
+install_data('../capture_tensors.py', '../gpu_check.py', install_dir: manual_folder / 'tools')
 install_subdir(
   '../gpu_acceptance',
   install_dir: manual_folder / 'tools/gpu_acceptance',

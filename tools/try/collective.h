@@ -34,6 +34,13 @@ constexpr const CollectiveTraits& traitsOf(Collective collective) {
   return kCollectives[static_cast<size_t>(collective)];
 }
 
+enum class Inputs {
+  kWholeNumbers,  // Their reduction is exact in any order.
+  kRandomFloats,
+  kRandomBytes,  // As uint32, whose sums wrap round, and so are exact and as random.
+  kTensor,
+};
+
 struct Operation {
   Collective collective = Collective::kAllReduce;
   size_t count = 0;  // As NCCL takes it: for one rank's block, where there are blocks.
@@ -41,7 +48,11 @@ struct Operation {
   bool inPlace = false;
   Type type = Type::kFloat;
   Reduction reduction = Reduction::kSum;
-  bool random = false;  // Inputs whose reduction rounds.
+  Inputs inputs = Inputs::kWholeNumbers;
+  int tensor = 0;  // Which of the user's files, with Inputs::kTensor.
+
+  // Whether the result's bits depend on the order of the reduction.
+  bool rounds() const { return inputs == Inputs::kRandomFloats || inputs == Inputs::kTensor; }
 
   // The largest that fits in `bytes`, but never empty.
   Operation resized(size_t bytes, int ranks) const {
@@ -52,6 +63,10 @@ struct Operation {
   }
   static Operation ofSize(Collective collective, size_t bytes, int ranks) {
     return Operation{collective}.resized(bytes, ranks);
+  }
+
+  static Operation ofRandomBytes(Collective collective) {
+    return {.collective = collective, .type = Type::kUint32, .inputs = Inputs::kRandomBytes};
   }
 
   size_t elements(int ranks) const { return traitsOf(collective).hasBlockPerRank ? count * ranks : count; }

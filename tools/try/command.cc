@@ -52,6 +52,7 @@ void addNetworkOptions(CLI::App& command, Options& options) {
   addNumber(command, "--delay-us", link.delayMicroseconds, 0, kMaxMicroseconds, "One way between nodes");
   addNumber(command, "--rate-mbit", link.megabits, 0, kMaxMegabits,
             "Out of and into each node; 0 is no limit");
+  addNumber(command, "--flow-mbit", link.flowMegabits, 0, kMaxMegabits, "For each flow; 0 is no limit");
   addNumber(command, "--jitter-us", link.jitterMicroseconds, 0, kMaxMicroseconds,
             "The most that a write is delayed further, at random");
   addNumber(command, "--reducers", options.reducers, 0, LinkModel::kMaxNodes - kMaxRanks,
@@ -104,7 +105,30 @@ void addNumberOptions(CLI::App& command, Options& options) {
              choicesOf<Reduction>(kReductionNames, std::identity()),
              [&](const auto& chosen) { options.reductions = chosen; })
       ->allow_extra_args(false);
-  command.add_flag("--random", options.random, "Use random floats, and print a digest of the results' bits");
+  command.add_flag_callback(
+      "--random", [&] { options.inputs = Inputs::kRandomFloats; },
+      "Use random floats, and print a digest of the results' bits");
+  command
+      .add_flag_callback(
+          "--random-bytes", [&] { options.inputs = Inputs::kRandomBytes; },
+          "Send bytes that do not compress, as sums of uint32")
+      ->excludes("--random", "--datatype", "--op");
+}
+
+void addTrainingOptions(CLI::App& command, Options& options, std::vector<std::string>& dataPaths) {
+  command
+      .add_option("--data", dataPaths,
+                  "Take inputs from a .safetensors, .bf16, .fp16 or .fp32 file; a second is for reductions")
+      ->type_name("PATH")
+      ->allow_extra_args(false)
+      ->excludes("--random", "--random-bytes", "--datatype", "--op", "--connect-only");
+  command
+      .add_option("--workload", options.workload,
+                  "Time one step on stock and on Braid: ddp, fsdp, tp-decode, moe, or a log of "
+                  "NCCL_DEBUG_SUBSYS=COLL")
+      ->type_name("NAME|LOG")
+      ->excludes("collectives", "--net", "--random", "--datatype", "--op", "--min-bytes", "--factor",
+                 "--connect-only");
 }
 
 void addRunOptions(CLI::App& command, Options& options) {
@@ -153,8 +177,32 @@ void applyInstance(const CLI::App& command, Options& options) {
          kMaxMegabits);
 }
 
+void loadTensors(const std::vector<std::string>& paths, Options& options) {
+  if (paths.empty()) return;
+  options.types.clear();
+  for (const std::string& path : paths) {
+    const Type type = options.tensors.emplace_back(readTensorFile(path)).type;
+    if (std::ranges::count(options.types, type) == 0) options.types.push_back(type);
+  }
+}
+
+void adjustForStep(const CLI::App& command, Options& options) {
+  constexpr size_t kLargestPiece = 32 << 20, kSmallestPiece = 1 << 20;
+  if (options.workload.empty()) throw CLI::ValidationError("--workload", "needs a name or a log");
+  options.networks = {Network::kBraid, Network::kStock};
+  options.inputs = Inputs::kRandomBytes;
+  if (command.count("-w") == 0) options.warmUps = 1;
+  if (command.count("--round-bytes") == 0) options.roundBytes = 2 * kLargestPiece;
+  if (command.count("-e") > 0) return;
+  options.maxBytes = kLargestPiece;
+  while (options.maxBytes > kSmallestPiece && !fitsInMemory(options)) options.maxBytes /= 2;
+}
+
 // Lets the defaults give way to what was asked for.
 void adjustDefaults(const CLI::App& command, Options& options) {
+  if (command.count("--workload") > 0) adjustForStep(command, options);
+  // Summed in place again and again, these would turn into infinities or zeros, which compress.
+  if (!options.tensors.empty() || options.inputs == Inputs::kRandomBytes) options.inPlace = false;
   if (command.count("--rounds") == 0 && options.networks.size() > 1) options.rounds = kRoundsForComparing;
   if (command.count("-b") == 0) options.minBytes = std::min(options.minBytes, options.maxBytes);
   if (command.count("-e") == 0) options.maxBytes = std::max(options.minBytes, options.maxBytes);
@@ -179,7 +227,7 @@ void validate(const Options& options) {
   require(!options.connectOnly || (options.nodes > 1 && options.gpus == 1),
           "--connect-only needs two nodes or more, with one GPU each");
   for (const Type type : options.types) {
-    require(!options.random || traitsOf(type).isFloating,
+    require(options.inputs != Inputs::kRandomFloats || traitsOf(type).isFloating,
             fmt::format("--random needs a floating type, and {} is none", traitsOf(type).name));
   }
   require(options.algorithm.empty() || options.algorithm == "Ring" || options.algorithm == "Tree" ||
@@ -197,6 +245,7 @@ void addTryCommand(CLI::App& app) {
   joinSlowNetwork();  // Here, so that any subcommand that a job starts can be one of its nodes.
   struct Arguments {
     Options options;
+    std::vector<std::string> dataPaths;
     std::vector<int> rankSockets;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -207,11 +256,13 @@ void addTryCommand(CLI::App& app) {
   addWorkOptions(command, arguments->options);
   addNumberOptions(command, arguments->options);
   addRunOptions(command, arguments->options);
+  addTrainingOptions(command, arguments->options, arguments->dataPaths);
   command.add_option(kRankSocketsOption, arguments->rankSockets)->group("");
 
   command.callback([arguments, &command] {
     if (!arguments->rankSockets.empty()) return serveRanks(arguments->rankSockets);
     if (command.count("--instance") > 0) applyInstance(command, arguments->options);
+    loadTensors(arguments->dataPaths, arguments->options);
     adjustDefaults(command, arguments->options);
     validate(arguments->options);
     run(arguments->options);

@@ -25,13 +25,15 @@ Job::Job(const Rig& rig, Network network) : rig_(rig), network_(network) {
   if (options.link.isSlow()) slowNetwork_.emplace(options.link);
   for (int index = 0; network == Network::kBraid && index < options.reducers; ++index)
     reducers_.add(environmentOf(options.nodes + index));
-  Setup setup{.layout = rig.layout,
+  Setup setup{.tensors = static_cast<int>(options.tensors.size()),
+              .layout = rig.layout,
               .ranks = options.ranks(),
               .bufferBytes = options.bufferBytes(),
               .registerBuffers = options.registerBuffers,
               .playsKernels = !options.connectOnly};
   rig.nccl.path().string().copy(setup.ncclPath, sizeof setup.ncclPath - 1);
   rig.workspace.leftoverList().string().copy(setup.leftoverList, sizeof setup.leftoverList - 1);
+  rig.workspace.tensorStem().string().copy(setup.tensorStem, sizeof setup.tensorStem - 1);
 
   for (int rank = 0; rank < options.ranks(); ++rank) {
     setup.rank = rank;

@@ -26,6 +26,8 @@ using UniqueId = std::array<char, 128>;
 struct Setup {
   char ncclPath[PATH_MAX];
   char leftoverList[PATH_MAX];  // Where to note files that NCCL would leave behind if it were killed.
+  char tensorStem[PATH_MAX];    // With a number added, the raw values of each of the user's files.
+  int tensors;
   KernelLayout layout;
   Machine machine;
   int rank;
@@ -72,7 +74,7 @@ struct Reply {
   int64_t endNanoseconds;
   Played played;
   Mismatch mismatch;
-  uint64_t digest;  // Of the output, if the inputs were random.
+  uint64_t digest;  // Of the output, if its reduction rounds.
 };
 
 // Both return false if the other side has gone.

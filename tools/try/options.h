@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/try/collective.h"
+#include "tools/try/data/tensor_file.h"
 #include "tools/try/network/link_model.h"
 #include "tuner/profile.h"
 
@@ -35,7 +36,9 @@ struct Options {
   std::vector<Collective> collectives{Collective::kAllReduce};
   std::vector<Type> types{Type::kFloat};
   std::vector<Reduction> reductions{Reduction::kSum};
-  bool random = false;
+  Inputs inputs = Inputs::kWholeNumbers;  // For the types that no tensor has.
+  std::vector<TensorFile> tensors;
+  std::string workload;  // A built-in step, or the path of a log.
   size_t minBytes = size_t{1} << 10;
   size_t maxBytes = size_t{16} << 20;
   int factor = 4;
@@ -63,6 +66,8 @@ struct Options {
   int ranks() const { return nodes * gpus; }
   int ranksPerProcess() const { return processPerNode ? gpus : 1; }
   size_t bufferBytes() const { return std::max(maxBytes, ranks() * sizeof(double)); }
+  // With its inputs, and no size yet.
+  Operation kindOf(Collective collective, Type type, Reduction reduction = Reduction::kSum) const;
   // How often an operation of `bytes` runs where `wanted` were asked for.
   int repeatsFor(int wanted, size_t bytes, int minimum) const {
     return roundBytes == 0 ? wanted

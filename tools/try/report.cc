@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <span>
 
 #include "tools/common/byte_size.h"
 #include "tools/common/terminal.h"
@@ -42,6 +43,17 @@ std::string columns(const Options& options, const Operation& operation, const Sa
 
 uint64_t wrongIn(const Result& result) { return result.outOfPlace.wrong + result.inPlace.wrong; }
 
+Sample totalOf(const std::vector<Part>& parts, const std::vector<Row>& rows, size_t network) {
+  Sample total;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Sample& sample = rows[i].results.at(network).outOfPlace;
+    total.microseconds += parts[i].times * sample.microseconds;
+    total.fastest += parts[i].times * sample.fastest;
+    total.slowest += parts[i].times * sample.slowest;
+  }
+  return total;
+}
+
 const char* describe(Lifecycle step) {
   switch (step) {
     case Lifecycle::kBootstrap:
@@ -71,10 +83,13 @@ void printPreamble(const Rig& rig, const std::filesystem::path& plugin) {
               options.computeCapability, nameOf(instance->gpuLink));
   }
   if (const LinkShape& link = options.link; link.isSlow()) {
-    printLine("# Emulated network: {} us one way, up to {} us of jitter, {} out of and into each node",
+    printLine("# Emulated network: {} us one way, up to {} us of jitter, {} out of and into each node{}",
               link.delayMicroseconds, link.jitterMicroseconds,
-              link.megabits > 0 ? fmt::format("{} Mb/s", link.megabits) : "any rate");
+              link.megabits > 0 ? fmt::format("{} Mb/s", link.megabits) : "any rate",
+              link.flowMegabits > 0 ? fmt::format(", {} Mb/s for each flow", link.flowMegabits) : "");
   }
+  for (const TensorFile& file : options.tensors)
+    printLine("# Data: {} {} values of {}", file.count(), traitsOf(file.type).name, file.path);
   printLine(
       "# The GPU is a CPU stand-in, so times are emulated: they compare networks and predict no GPU job.");
 }
@@ -126,7 +141,7 @@ void printTableFooter(const Options& options, const std::vector<Row>& rows) {
             bandwidth / static_cast<double>((options.inPlace ? 2 : 1) * rows.size()));
   const std::string label = traits.name + describeNumbers(rows.front().operation);
   printLine("# Played for {}: {}", label, describePlayed(played));
-  if (options.random) printLine("# Digest of {}: {:016x}", label, digest);
+  if (rows.front().operation.rounds()) printLine("# Digest of {}: {:016x}", label, digest);
   printLine("#\n# Collective test concluded: {}\n#", traits.ncclTestsName);
 }
 
@@ -161,6 +176,60 @@ void printComparison(const Options& options, const std::vector<Row>& rows) {
               busBandwidth(options, row.operation, braid.outOfPlace),
               stock.outOfPlace.microseconds / braid.outOfPlace.microseconds, wrongIn(braid) + wrongIn(stock));
   }
+  const Inputs inputs = rows.front().operation.inputs;
+  if (inputs == Inputs::kWholeNumbers || inputs == Inputs::kRandomFloats)
+    printLine(
+        "# These made-up inputs compress better than real ones. For a fair figure, use --data or "
+        "--random-bytes.");
+}
+
+void printSameBits(size_t same, size_t all) {
+  printLine("# Braid's results have the same bits as stock's in {} of {} row(s){}", same, all,
+            same < all ? "; the others were summed in another order" : "");
+}
+
+void printStepHeader(const Step& step) {
+  printLine("#\n# Step: {}", step.description.front());
+  for (const std::string& line : std::span(step.description).subspan(1)) printLine("# {}", line);
+  printLine("#\n# {:<14}  {:>10}  {:>7}  {:>10}  {:>10}  {:>8}  {:>6}  {}", "collective", "bytes", "calls",
+            "stock ms", "Braid ms", "speed-up", "wrong", "inputs");
+}
+
+void printPart(const Options& options, const Part& part, const Row& row) {
+  const Operation& operation = part.operation;
+  const Sample& braid = row.results.at(0).outOfPlace;
+  const Sample& stock = row.results.at(1).outOfPlace;
+  const std::string inputs =
+      operation.inputs == Inputs::kTensor
+          ? std::filesystem::path(options.tensors[operation.tensor].path).filename().string()
+          : "random bytes";
+  printLine("# {:<14}  {:10}  {:7.5g}  {:10.2f}  {:10.2f}  {:7.2f}x  {:6}  {}",
+            traitsOf(operation.collective).name, operation.bytes(options.ranks()), part.times,
+            part.times * stock.microseconds / 1e3, part.times * braid.microseconds / 1e3,
+            stock.microseconds / braid.microseconds, braid.wrong + stock.wrong, inputs);
+}
+
+void printStepTotal(const std::vector<Part>& parts, const std::vector<Row>& rows) {
+  const Sample braid = totalOf(parts, rows, 0);
+  const Sample stock = totalOf(parts, rows, 1);
+  printLine(
+      "#\n# The step's communication takes {:.2f} ms on stock and {:.2f} ms on Braid: a speed-up of {:.2f}x",
+      stock.microseconds / 1e3, braid.microseconds / 1e3, stock.microseconds / braid.microseconds);
+  printLine("# {}", verdictOn(braid, stock));
+  if (std::ranges::none_of(parts, [](const Part& part) { return part.operation.inputs == Inputs::kTensor; }))
+    printLine("# Random bytes do not compress. To send real tensors, give --data a file of the step's type.");
+  printLine("#");
+}
+
+std::string verdictOn(const Sample& braid, const Sample& stock) {
+  constexpr double kLeastDifference = 0.03;
+  const double saved = 1 - braid.microseconds / stock.microseconds;
+  if (std::abs(saved) < kLeastDifference) return "Braid gains nothing here: the times are within 3%.";
+  if (braid.fastest <= stock.slowest && stock.fastest <= braid.slowest)
+    return "No gain is shown: the rounds differ more than the two networks do.";
+  if (saved < 0) return fmt::format("Braid gains nothing here: it takes {:.0f}% longer.", -100 * saved);
+  return fmt::format("Braid saves {:.0f}% of it. A job gains less where it computes while it communicates.",
+                     100 * saved);
 }
 
 void printSuccess() { printLine("#\n# PASSED: every element of every rank was right"); }

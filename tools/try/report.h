@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tools/try/step/step.h"
 #include "tools/try/trial.h"
 
 namespace braid::tools::rig {
@@ -26,6 +27,13 @@ void printLifecycle(Network network, Lifecycle step, uint64_t wrong);
 void printEvidence(const Options& options, Network network, const PluginLog& plugin);
 // For Braid and stock, in that order.
 void printComparison(const Options& options, const std::vector<Row>& rows);
+void printSameBits(size_t same, size_t all);
+void printStepHeader(const Step& step);
+// For Braid and stock too, as is the next.
+void printPart(const Options& options, const Part& part, const Row& row);
+void printStepTotal(const std::vector<Part>& parts, const std::vector<Row>& rows);
+// In a sentence. A difference counts only if it is clear of the spread of the rounds.
+std::string verdictOn(const Sample& braid, const Sample& stock);
 void printSuccess();
 void printConnected();
 

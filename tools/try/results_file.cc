@@ -40,7 +40,7 @@ void ResultsFile::add(const Row& row) {
                            options_.repeatsFor(options_.iterations, bytes, 1), sample.microseconds,
                            sample.fastest, sample.slowest, sample.wrong, traitsOf(operation.type).name,
                            traitsOf(operation.collective).reduces ? nameOf(operation.reduction) : "none",
-                           operation.random ? fmt::format("{:016x}", sample.digest) : "");
+                           operation.rounds() ? fmt::format("{:016x}", sample.digest) : "");
     }
   }
   flush();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tools/common/locate.h"
+#include "tools/common/whole_file.h"
 #include "tools/try/environment.h"
 #include "tools/try/gpu/redirect.h"
 #include "tools/try/results_file.h"
@@ -54,7 +55,7 @@ std::vector<Operation> kindsOf(const Options& options) {
   for (const Collective collective : options.collectives) {
     for (const Type type : options.types) {
       for (const Reduction reduction : options.reductions) {
-        kinds.push_back({collective, 0, options.root, false, type, reduction, options.random});
+        kinds.push_back(options.kindOf(collective, type, reduction));
         if (!traitsOf(collective).reduces) break;
       }
     }
@@ -76,18 +77,58 @@ std::vector<Row> sweep(const Options& options, Trials& trials, const Operation& 
   return rows;
 }
 
-void runTrials(const Rig& rig, ResultsFile& file) {
+std::vector<Row> replay(const Options& options, Trials& trials, const Step& step, ResultsFile& file) {
+  printStepHeader(step);
+  const std::vector<Part> parts = partsOf(step, options);
+  std::vector<Row> rows;
+  for (const Part& part : parts) {
+    rows.push_back(measureRow(options, trials, part.operation));
+    printPart(options, part, rows.back());
+    file.add(rows.back());
+  }
+  printStepTotal(parts, rows);
+  return rows;
+}
+
+// The same kernels on the same channels add in the same order, unless Braid's NICs make NCCL lay other rings.
+void requireSameBits(const Options& options, const std::vector<std::vector<Row>>& tables) {
+  size_t same = 0, all = 0;
+  for (const std::vector<Row>& rows : tables) {
+    for (const auto& [operation, results] : rows) {
+      if (!operation.rounds()) continue;
+      const Sample& braid = results.at(0).outOfPlace;
+      const Sample& stock = results.at(1).outOfPlace;
+      ++all;
+      if (braid.digest == stock.digest) {
+        ++same;
+      } else if (braid.played == stock.played && options.nics.empty()) {
+        throw std::runtime_error(
+            fmt::format("wrong results: in {} of {} bytes{}, the same algorithm gave other bits over Braid "
+                        "than over stock",
+                        traitsOf(operation.collective).name, operation.bytes(options.ranks()),
+                        describeNumbers(operation)));
+      }
+    }
+  }
+  if (all > 0) printSameBits(same, all);
+}
+
+void runTrials(const Rig& rig, const std::optional<Step>& step, ResultsFile& file) {
   const Options& options = rig.options;
   Trials trials;
   for (const Network network : options.networks) trials.emplace_back(rig, network);
   for (Trial& trial : trials) trial.createCommunicator();
 
   std::vector<std::vector<Row>> tables;
-  for (const Operation& kind : kindsOf(options)) tables.push_back(sweep(options, trials, kind, file));
+  if (step) {
+    tables.push_back(replay(options, trials, *step, file));
+  } else {
+    for (const Operation& kind : kindsOf(options)) tables.push_back(sweep(options, trials, kind, file));
+  }
 
   for (Trial& trial : trials) {
     const Network network = trial.job().network();
-    for (const Lifecycle step : options.lifecycle) printLifecycle(network, step, trial.exercise(step));
+    for (const Lifecycle check : options.lifecycle) printLifecycle(network, check, trial.exercise(check));
     trial.destroyCommunicator();
     if (!trial.firstMismatch().empty()) {
       throw std::runtime_error(
@@ -95,7 +136,8 @@ void runTrials(const Rig& rig, ResultsFile& file) {
     }
     printEvidence(options, network, trial.job().finish());
   }
-  if (trials.size() > 1) {
+  if (trials.size() > 1) requireSameBits(options, tables);
+  if (trials.size() > 1 && !step) {
     for (const std::vector<Row>& rows : tables) printComparison(options, rows);
   }
   printSuccess();
@@ -127,18 +169,26 @@ KernelLayout layoutFor(const Options& options, const NcclLibrary& nccl) {
   return readKernelLayout(layoutSource);
 }
 
+constexpr size_t kMebibyte = size_t{1} << 20;
+
+size_t mebibytesNeeded(const Options& options) {
+  constexpr size_t kNcclBytesPerRank = 64 * kMebibyte;
+  size_t bytes = options.networks.size() * options.ranks() * (2 * options.bufferBytes() + kNcclBytesPerRank);
+  for (const TensorFile& file : options.tensors) bytes += 2 * file.values.size();
+  return bytes / kMebibyte;
+}
+
+size_t mebibytesPresent() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMebibyte; }
+
 }  // namespace
 
+bool fitsInMemory(const Options& options) { return mebibytesNeeded(options) <= mebibytesPresent() * 3 / 4; }
+
 void refuseIfTooLarge(const Options& options) {
-  constexpr size_t kMebibyte = size_t{1} << 20;
-  constexpr size_t kNcclBytesPerRank = 64 * kMebibyte;
-  const size_t needed =
-      options.networks.size() * options.ranks() * (2 * options.bufferBytes() + kNcclBytesPerRank) / kMebibyte;
-  const size_t present = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kMebibyte;
-  if (needed > present * 3 / 4) {
+  if (!fitsInMemory(options)) {
     throw std::runtime_error(fmt::format(
-        "this run needs about {} MiB of this machine's {} MiB; lower --max-bytes, --nodes or --gpus", needed,
-        present));
+        "this run needs about {} MiB of this machine's {} MiB; lower --max-bytes, --nodes or --gpus",
+        mebibytesNeeded(options), mebibytesPresent()));
   }
 }
 
@@ -146,6 +196,7 @@ void run(const Options& options) {
   if (!kCanRedirect)
     throw std::runtime_error("braid try runs only on x86-64; the plugin itself has no such limit");
   refuseIfTooLarge(options);
+  const std::optional<Step> step = options.workload.empty() ? std::nullopt : std::optional(findStep(options));
   std::filesystem::path plugin;
   if (options.networks.front() == Network::kBraid && !options.asIs) {
     plugin = findPlugin(options.plugin);
@@ -159,10 +210,12 @@ void run(const Options& options) {
   const Interruption interruption;  // First, so that it goes last.
   const Workspace workspace(options);
   if (!plugin.empty()) workspace.linkPlugin(plugin);
+  for (size_t index = 0; index < options.tensors.size(); ++index)
+    replaceFile(workspace.tensorStem().string() + std::to_string(index), options.tensors[index].values);
   const Rig rig{options, nccl, layout, workspace, interruption};
   printPreamble(rig, plugin);
   if (options.connectOnly) return connectOnly(rig);
-  runTrials(rig, file);
+  runTrials(rig, step, file);
 }
 
 }  // namespace braid::tools::rig

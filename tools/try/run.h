@@ -4,6 +4,7 @@
 
 namespace braid::tools::rig {
 
+bool fitsInMemory(const Options& options);
 // Throws unless this machine has the memory for a job on each of the networks.
 void refuseIfTooLarge(const Options& options);
 

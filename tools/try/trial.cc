@@ -100,11 +100,11 @@ Sample Trial::runChecked(const Operation& operation) {
   return sample;
 }
 
-// New values each time, so that stale data is never right. Random ones depend on the operation alone, so that
-// digests compare between runs.
+// New values each time, so that stale data is never right. Those that round depend on the operation alone, so
+// that digests compare between runs.
 void Trial::prepare(const Operation& operation) {
   const auto choice =
-      static_cast<uint32_t>(operation.random ? operation.count * 2 + operation.inPlace : ++preparations_);
+      static_cast<uint32_t>(operation.rounds() ? operation.count * 2 + operation.inPlace : ++preparations_);
   job_.tell({.kind = kPrepare, .operation = operation, .salt = choice * 0x85ebca6bU}, describe(operation));
 }
 

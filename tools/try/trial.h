@@ -13,7 +13,7 @@ struct Sample {
   double slowest = 0;
   uint64_t wrong = 0;
   Played played;
-  uint64_t digest = 0;  // Of all ranks' outputs, if the inputs were random.
+  uint64_t digest = 0;  // Of all ranks' outputs, if their reduction rounds.
 };
 
 constexpr uint64_t foldDigest(uint64_t digest, uint64_t next) {

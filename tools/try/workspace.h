@@ -22,6 +22,7 @@ class Workspace {
   std::filesystem::path profileFile() const { return folder_ / "profile"; }
   // Ranks add the names of files to remove.
   std::filesystem::path leftoverList() const { return folder_ / "leftovers"; }
+  std::filesystem::path tensorStem() const { return folder_ / "tensor"; }
   // Of the process whose first rank this is.
   std::filesystem::path logFile(Network network, int rank) const;
   std::filesystem::path reducerLogFile(size_t index) const;

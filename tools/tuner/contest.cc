@@ -84,7 +84,8 @@ Contest::Contest(const rig::Rig& untuned, const rig::Rig& tuned)
 
 // One job plays every forced choice: each has a size of its own, a few elements short of the one compared.
 rig::Operation Contest::forcedOperation(size_t bytes, size_t place) const {
-  return {rig::Collective::kAllReduce, bytes / sizeof(float) - 1 - place};
+  return rig::Operation::ofRandomBytes(rig::Collective::kAllReduce)
+      .resized(bytes - (1 + place) * sizeof(uint32_t), options_.ranks());
 }
 
 std::string Contest::forcingRules() const {
@@ -137,7 +138,7 @@ int Contest::roundsFor(double us, const rig::Operation& operation) const {
 }
 
 SizeTimes Contest::measure(rig::Collective collective, size_t bytes) {
-  const rig::Operation operation = rig::Operation::ofSize(collective, bytes, options_.ranks());
+  const rig::Operation operation = rig::Operation::ofRandomBytes(collective).resized(bytes, options_.ranks());
   SizeTimes times{bytes};
   const std::vector<Entrant> pair{{&trials_[0], operation, &times.stock},
                                   {&trials_[1], operation, &times.ours}};

@@ -11,17 +11,19 @@ nccl_tests = executable(
   'collectives_test.cc',
   'collnet_test.cc',
   'common_test.cc',
+  'data_test.cc',
   'failures_test.cc',
   'fusion_test.cc',
   'rdma_test.cc',
   'slow_network_test.cc',
+  'step_test.cc',
   'tuner_test.cc',
   link_with: base,
   dependencies: [plugin_test, tools_common, try_command],
   override_options: test_options,
 )
 
-foreach group : ['common', 'collectives', 'collnet', 'lifecycle', 'failures', 'slow', 'stand-in', 'tuner']
+foreach group : ['common', 'collectives', 'collnet', 'data', 'lifecycle', 'failures', 'slow', 'stand-in', 'step', 'tuner']
   test(
     'nccl ' + group,
     nccl_tests,

@@ -66,6 +66,25 @@ TEST_CASE("bytes take the delay and their time on the link", "[slow]") {
   CHECK(endsOf({{0, 1, 3 * kBytes}}, {.megabits = 4000}) == std::vector{6000});
 }
 
+TEST_CASE("a flow has a limit of its own, and several flows fill the link", "[slow]") {
+  constexpr uint64_t kBytes = kBytesPerMillisecond;
+  constexpr LinkShape kCloud{.megabits = 8000, .flowMegabits = 4000};
+  CHECK(endsOf({{0, 1, kBytes}}, kCloud) == std::vector{2000});
+  CHECK(endsOf({{0, 1, kBytes}, {0, 1, kBytes}}, kCloud) == std::vector{2000, 2000});
+  CHECK(endsOf(std::vector<Transfer>(3, {0, 1, kBytes}), kCloud) == std::vector{3000, 3000, 3000});
+  CHECK(endsOf({{0, 1, kBytes}}, {.flowMegabits = 2000}) == std::vector{4000});
+  CHECK(endsOf({{0, 1, kBytes}}, {.megabits = 2000, .flowMegabits = 8000}) == std::vector{4000});
+}
+
+TEST_CASE("stock's one flow cannot beat --flow-mbit", "[slow]") {
+  const CommandResult result = braidTry("--net stock --flow-mbit 80 --algo ring -b 256K -e 256K -n 1 -w 0",
+                                        {{"NCCL_MAX_NCHANNELS", "1"}});
+  INFO(result.out << result.err);
+  REQUIRE(result.status == 0);
+  CHECK_THAT(result.out, Mentions("80 Mb/s for each flow"));
+  CHECK(std::stod(rowsOf(result.out).at(0).at(5)) >= 26'000);
+}
+
 TEST_CASE("a node's link is shared fairly, outbound and inbound", "[slow]") {
   constexpr uint64_t kBytes = kBytesPerMillisecond;
   CHECK(endsOf({{0, 1, kBytes}, {1, 0, kBytes}, {2, 3, kBytes}}) == std::vector{2000, 2000, 2000});

@@ -1,4 +1,6 @@
 // The parts of the benchmark that need no net.
+#include <set>
+
 #include "tests/fixtures/support/catch.h"
 #include "tools/bench/messages.h"
 #include "tools/bench/payload.h"
@@ -120,6 +122,14 @@ TEST_CASE("Verification finds any wrong byte, and a spot check any wrong message
                       Mentions("byte " + std::to_string(i) + " "));
     data[i] ^= 1;
   }
+}
+
+TEST_CASE("A payload's words do not follow from each other") {
+  std::vector<uint64_t> words(1000);
+  Payload(3, 7).write({reinterpret_cast<char*>(words.data()), words.size() * 8}, Coverage::kEveryByte);
+  std::set<uint64_t> steps;
+  for (size_t i = 1; i < words.size(); ++i) steps.insert(words[i] - words[i - 1]);
+  CHECK(steps.size() == words.size() - 1);
 }
 
 TEST_CASE("Endpoints take names, IPv4 and bracketed IPv6") {

@@ -70,6 +70,10 @@ uint64_t LinkModel::takeNews(Nanoseconds horizon) {
 
 double LinkModel::linkRate() const { return shape_.megabits > 0 ? shape_.megabits / 8e3 : 1e9; }
 
+double LinkModel::flowRate() const {
+  return shape_.flowMegabits > 0 ? std::min(shape_.flowMegabits / 8e3, linkRate()) : linkRate();
+}
+
 Nanoseconds LinkModel::drawJitter() {
   random_ = random_ * 6364136223846793005U + 1442695040888963407U;
   return static_cast<Nanoseconds>((random_ >> 24) % (shape_.jitterMicroseconds * uint64_t{1000} + 1));
@@ -112,7 +116,9 @@ void LinkModel::shareLinks() {
     ++waiting;
   }
   const auto offer = [&](const Port& port) { return (linkRate() - port.used) / port.waiting; };
-  const auto bestFor = [&](const Flow& flow) { return std::min(offer(out[flow.from]), offer(in[flow.to])); };
+  const auto bestFor = [&](const Flow& flow) {
+    return std::min({offer(out[flow.from]), offer(in[flow.to]), flowRate()});
+  };
   while (waiting > 0) {
     double minimum = linkRate();
     for (const int index : busy) {
@@ -138,7 +144,7 @@ void LinkModel::plan() {
     const double left = static_cast<double>(segment.bytes) - flow.passed;
     const bool flows = flow.rate > 0;
     const Nanoseconds arrival =
-        flows ? clock_ + timeFor(left, flow.rate) : segment.due + timeFor(left, linkRate());
+        flows ? clock_ + timeFor(left, flow.rate) : segment.due + timeFor(left, flowRate());
     flow.nextEvent = flows ? arrival : segment.due;
     nextEvent_ = std::min(nextEvent_, flow.nextEvent);
     nextArrival_[flow.to] = std::min(nextArrival_[flow.to], arrival);

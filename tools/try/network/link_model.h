@@ -14,8 +14,11 @@ struct LinkShape {
   int delayMicroseconds = 0;   // One way.
   int megabits = 0;            // A second, for each node and direction; 0 is no limit.
   int jitterMicroseconds = 0;  // Each write is delayed by up to this much more.
+  int flowMegabits = 0;        // A second, for each stream and direction; 0 is no limit.
 
-  bool isSlow() const { return delayMicroseconds > 0 || megabits > 0 || jitterMicroseconds > 0; }
+  bool isSlow() const {
+    return delayMicroseconds > 0 || megabits > 0 || jitterMicroseconds > 0 || flowMegabits > 0;
+  }
 };
 
 // Lives in memory that processes share, so it holds no pointers. It must start out as zeros, and has no
@@ -64,6 +67,7 @@ class LinkModel {
   };
 
   double linkRate() const;
+  double flowRate() const;
   Nanoseconds drawJitter();
   void moveTo(Nanoseconds time);
   void shareLinks();

@@ -26,7 +26,7 @@ class Rank {
         setup_(setup),
         device_(selectDevice(setup.rank % setup.machine.gpus)),
         stream_(device_.newStream()),
-        workload_(setup.bufferBytes, setup.rank % setup.machine.gpus) {}
+        workload_(setup, setup.rank % setup.machine.gpus) {}
 
   void obey(const Order& order, Reply& reply) {
     using enum Order::Kind;
@@ -50,7 +50,7 @@ class Rank {
       }
       case kCheck:
         reply.mismatch = workload_.check(order.operation, top());
-        if (order.operation.random) reply.digest = workload_.digest(order.operation, top());
+        if (order.operation.rounds()) reply.digest = workload_.digest(order.operation, top());
         return;
       case kGetStuck:
         return getStuck(order.operation);

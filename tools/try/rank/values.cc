@@ -7,10 +7,17 @@
 namespace braid::tools::rig {
 namespace {
 
+constexpr size_t kBatch = 1024;
+
 uint64_t scramble(uint64_t value) {
   value = (value ^ value >> 31) * 0x9e3779b97f4a7c15U;
   value = (value ^ value >> 29) * 0xd1342543de82ef95U;
   return value ^ value >> 32;
+}
+
+double largestOf(Type type) {
+  if (type == Type::kHalf) return 0x1.ffcp15;
+  return type == Type::kBfloat16 ? 0x1.fep127 : 0x1.fffffep127;
 }
 
 }  // namespace
@@ -22,10 +29,12 @@ double elementAt(Type type, const char* element) {
   });
 }
 
-Values::Values(const Operation& operation, int ranks, uint32_t salt)
-    : operation_(operation), type_(traitsOf(operation.type)), ranks_(ranks), salt_(salt) {}
+Values::Values(const Operation& operation, int ranks, uint32_t salt, const Tensor* tensor)
+    : operation_(operation), type_(traitsOf(operation.type)), ranks_(ranks), salt_(salt), tensor_(tensor) {}
 
 void Values::write(int source, size_t first, size_t count, char* elements) const {
+  if (tensor_) return tensor_->read((sliceOf(source) + first) * type_.bytes, count * type_.bytes, elements);
+  if (operation_.inputs == Inputs::kRandomBytes) return writeRandomBytes(source, first, count, elements);
   if (isPlainFloatSum()) return writePlainFloats(source, first, count, elements);
   withType(operation_.type, [&]<class T>(T value) {
     for (size_t i = 0; i < count; ++i) {
@@ -41,7 +50,9 @@ void Values::compare(int source, size_t first, size_t count, const char* element
     if (mismatch.count++ > 0) return;
     mismatch = {1, reportedAs + i, elementAt(operation_.type, elements + i * type_.bytes), expected};
   };
-  if (operation_.random && source == kReduced) {
+  if (tensor_ && source == kReduced)
+    return withType(operation_.type, [&]<class T>(T) { compareTensorSums<T>(first, count, elements, note); });
+  if (operation_.rounds() && source == kReduced) {
     for (size_t i = 0; i < count; ++i) {
       const auto [value, tolerance] = expectedOf(source, first + i);
       const bool isClose =
@@ -50,7 +61,6 @@ void Values::compare(int source, size_t first, size_t count, const char* element
     }
     return;
   }
-  constexpr size_t kBatch = 1024;
   std::array<char, kBatch * sizeof(double)> expected;
   for (size_t done = 0; done < count; done += kBatch) {
     const size_t batch = std::min(kBatch, count - done);
@@ -65,7 +75,7 @@ void Values::compare(int source, size_t first, size_t count, const char* element
 }
 
 bool Values::isPlainFloatSum() const {
-  return operation_.type == Type::kFloat && operation_.reduction == Reduction::kSum && !operation_.random;
+  return operation_.type == Type::kFloat && operation_.reduction == Reduction::kSum && !operation_.rounds();
 }
 
 // What is timed must be quick to check, so these are linear in the rank and their sum costs no loop.
@@ -83,11 +93,63 @@ void Values::writePlainFloats(int source, size_t first, size_t count, char* elem
   }
 }
 
+// Each rank has the difference of two random words, and these cancel in the sum but for the first and last.
+void Values::writeRandomBytes(int source, size_t first, size_t count, char* elements) const {
+  const int from = source == kReduced ? 0 : source;
+  const int to = source == kReduced ? ranks_ : source + 1;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t position = (uint64_t{salt_} << 32 ^ (first + i)) * (kMaxRanks + 1);
+    const auto value = static_cast<uint32_t>(scramble(position + to) - scramble(position + from));
+    std::memcpy(elements + i * sizeof value, &value, sizeof value);
+  }
+}
+
+// Where a rank starts in the file. In training, what is added up comes from one layer and is of one scale, so
+// the slices of a reduction lie close together.
+size_t Values::sliceOf(int rank) const {
+  constexpr size_t kClose = 4099;  // A prime, so that the rows of a matrix do not line up.
+  const size_t values = tensor_->bytes() / type_.bytes;
+  const size_t apart = values / ranks_;
+  return scramble(salt_) % values +
+         rank * (traitsOf(operation_.collective).reduces ? std::min(apart, kClose) : apart);
+}
+
+template <class T, class Note>
+void Values::compareTensorSums(size_t first, size_t count, const char* elements, const Note& note) const {
+  const double error = slack();
+  const double largest = largestOf(operation_.type);
+  std::array<T, kBatch> values;
+  for (size_t done = 0; done < count; done += kBatch) {
+    const size_t batch = std::min(kBatch, count - done);
+    std::array<double, kBatch> sums{}, magnitudes{};
+    for (int rank = 0; rank < ranks_; ++rank) {
+      write(rank, first + done, batch, reinterpret_cast<char*>(values.data()));
+      for (size_t i = 0; i < batch; ++i) {
+        const auto input = static_cast<double>(values[i]);
+        sums[i] += input;
+        magnitudes[i] += std::abs(input);
+      }
+    }
+    std::memcpy(values.data(), elements + done * sizeof(T), batch * sizeof(T));
+    for (size_t i = 0; i < batch; ++i) {
+      const auto found = static_cast<double>(values[i]);
+      const bool isClose = std::isfinite(sums[i]) && std::abs(found - sums[i]) <= error * magnitudes[i];
+      const bool staysFinite = magnitudes[i] * (1 + error) <= largest;  // In any order.
+      if (std::isfinite(found) ? !isClose : staysFinite) note(done + i, sums[i]);
+    }
+  }
+}
+
+// Each step may round by half a unit in the last place, in the check too.
+double Values::slack() const {
+  return 2 * (ranks_ - 1) / static_cast<double>(uint64_t{1} << std::min(type_.digits, 63));
+}
+
 // Unless random, whole numbers so small that their reduction is exact in any order.
 double Values::inputOf(int rank, size_t index) const {
   const uint64_t position = uint64_t{salt_} << 32 ^ index;
   const uint64_t bits = scramble(position * kMaxRanks + rank);
-  if (operation_.random) return randomInput(bits);
+  if (operation_.rounds()) return randomInput(bits);
 
   const uint64_t exact = uint64_t{1} << std::min(type_.digits, traitsOf(Type::kDouble).digits);
   uint64_t magnitude = (bits >> 1) & (exact - 1);
@@ -135,10 +197,8 @@ Values::Expected Values::expectedOf(int source, size_t index) const {
         break;
     }
   }
-  // Each step may round by half a unit in the last place, here too.
-  const double slack = 2 * (ranks_ - 1) / static_cast<double>(uint64_t{1} << std::min(type_.digits, 63));
-  if (operation_.reduction == Reduction::kSum) return {result, slack * magnitudes};
-  return {result, operation_.reduction == Reduction::kProduct ? slack * std::abs(result) : 0};
+  if (operation_.reduction == Reduction::kSum) return {result, slack() * magnitudes};
+  return {result, operation_.reduction == Reduction::kProduct ? slack() * std::abs(result) : 0};
 }
 
 }  // namespace braid::tools::rig

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/try/messages.h"
+#include "tools/try/rank/tensor.h"
 
 namespace braid::tools::rig {
 
@@ -10,7 +11,8 @@ class Values {
   // Stands for the reduction over all ranks where a rank is asked for.
   static constexpr int kReduced = -1;
 
-  Values(const Operation& operation, int ranks, uint32_t salt);
+  // `tensor` is null unless the inputs come from it.
+  Values(const Operation& operation, int ranks, uint32_t salt, const Tensor* tensor);
 
   // Writes the elements of `source` from index `first` on.
   void write(int source, size_t first, size_t count, char* elements) const;
@@ -26,6 +28,11 @@ class Values {
 
   bool isPlainFloatSum() const;
   void writePlainFloats(int source, size_t first, size_t count, char* elements) const;
+  void writeRandomBytes(int source, size_t first, size_t count, char* elements) const;
+  size_t sliceOf(int rank) const;
+  template <class T, class Note>
+  void compareTensorSums(size_t first, size_t count, const char* elements, const Note& note) const;
+  double slack() const;
   double inputOf(int rank, size_t index) const;
   double randomInput(uint64_t bits) const;
   Expected expectedOf(int source, size_t index) const;
@@ -34,6 +41,7 @@ class Values {
   const TypeTraits& type_;
   int ranks_;
   uint32_t salt_;
+  const Tensor* tensor_;
 };
 
 double elementAt(Type type, const char* element);

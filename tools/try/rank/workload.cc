@@ -4,8 +4,6 @@
 #include <cstring>
 #include <string_view>
 
-#include "tools/try/rank/values.h"
-
 namespace braid::tools::rig {
 namespace {
 
@@ -30,10 +28,18 @@ void expectUnwritten(Type type, const char* elements, size_t begin, size_t end, 
 
 }  // namespace
 
-Workload::Workload(size_t bytes, int gpu)
-    : bufferBytes_(bytes + kGuardBytes),
+Workload::Workload(const Setup& setup, int gpu)
+    : bufferBytes_(setup.bufferBytes + kGuardBytes),
       send_(allocate(bufferBytes_, gpu)),
-      receive_(allocate(bufferBytes_, gpu)) {}
+      receive_(allocate(bufferBytes_, gpu)) {
+  for (int index = 0; index < setup.tensors; ++index)
+    tensors_.emplace_back(setup.tensorStem + std::to_string(index));
+}
+
+Values Workload::valuesOf(const Operation& operation, const Membership& member) const {
+  return {operation, member.ranks, salt_,
+          operation.inputs == Inputs::kTensor ? &tensors_.at(operation.tensor) : nullptr};
+}
 
 Workload::Placement Workload::place(const Operation& operation, const Membership& member) const {
   const size_t all = operation.elements(member.ranks);
@@ -52,7 +58,7 @@ void Workload::prepare(const Operation& operation, const Membership& member, uin
   salt_ = salt;
   std::memset(hostView(receive_), kUnwritten, operation.bytes(member.ranks) + kGuardBytes);
   const Placement placement = place(operation, member);
-  Values(operation, member.ranks, salt_).write(member.rank, 0, placement.inputs, hostView(placement.input));
+  valuesOf(operation, member).write(member.rank, 0, placement.inputs, hostView(placement.input));
 }
 
 void Workload::enqueue(const NcclApi& nccl, const Operation& operation, const Membership& member,
@@ -91,7 +97,7 @@ void Workload::enqueue(const NcclApi& nccl, const Operation& operation, const Me
 
 Mismatch Workload::check(const Operation& operation, const Membership& member) const {
   const char* output = hostView(place(operation, member).output);
-  const Values values(operation, member.ranks, salt_);
+  const Values values = valuesOf(operation, member);
   const size_t elementBytes = traitsOf(operation.type).bytes;
   const size_t count = operation.count;
   const size_t ownStart = member.rank * count;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <deque>
 
 #include "tools/try/rank/nccl_api.h"
+#include "tools/try/rank/values.h"
 
 namespace braid::tools::rig {
 
@@ -15,7 +17,7 @@ struct Membership {
 
 class Workload {
  public:
-  Workload(size_t bytes, int gpu);
+  Workload(const Setup& setup, int gpu);
 
   void prepare(const Operation& operation, const Membership& member, uint32_t salt);
   void enqueue(const NcclApi& nccl, const Operation& operation, const Membership& member,
@@ -36,10 +38,12 @@ class Workload {
   };
 
   Placement place(const Operation& operation, const Membership& member) const;
+  Values valuesOf(const Operation& operation, const Membership& member) const;
 
   size_t bufferBytes_;
   char* send_;
   char* receive_;
+  std::deque<Tensor> tensors_;
   uint32_t salt_ = 0;
 };
 
