@@ -51,8 +51,11 @@ std::string algorithmList(const std::string& algorithm, int ncclVersion) {
   return list;
 }
 
-void chooseKernels(Variables& variables, const Options& options, int ncclVersion) {
-  if (!options.algorithm.empty()) variables["NCCL_ALGO"] = algorithmList(options.algorithm, ncclVersion);
+void chooseKernels(Variables& variables, const Options& options, int ncclVersion, Network network) {
+  // Stock has no CollNet, so Braid's is compared with what NCCL would choose.
+  const bool isLacking = options.algorithm.starts_with("CollNet") && network != options.networks.front();
+  if (!options.algorithm.empty() && !isLacking)
+    variables["NCCL_ALGO"] = algorithmList(options.algorithm, ncclVersion);
   if (options.algorithm.starts_with("CollNet") || options.reducers > 0)
     variables["NCCL_COLLNET_ENABLE"] = "1";
   if (!options.protocol.empty()) variables["NCCL_PROTO"] = options.protocol;
@@ -102,7 +105,7 @@ std::vector<std::string> rankEnvironment(const Options& options, const Workspace
   // The size of a channel's struct changes even within a series, and only the first channel's place is sure.
   if (!options.layoutsFrom.empty()) variables["NCCL_MAX_NCHANNELS"] = "1";
   if (options.connectOnly) variables["NCCL_RUNTIME_CONNECT"] = "0";
-  chooseKernels(variables, options, ncclVersion);
+  chooseKernels(variables, options, ncclVersion, network);
 
   std::vector<std::string> entries;
   entries.reserve(variables.size());

@@ -110,6 +110,25 @@ TEST_CASE("a flipped bit is found in tensors and in random bytes", "[data]") {
   CHECK_THAT(result.err, Mentions("wrong results over Braid"));
 }
 
+TEST_CASE("sums within the bound of rounding fail if stock's bits are others", "[data]") {
+  const ScratchFolder folder;
+  const CommandResult result = braidTryWrapped(
+      "shade", "reduce-scatter -N 4 --net both --algo ring --proto simple -e 64K -n 1 -w 0 --rounds 1",
+      {"--data", savedIn(folder, "a.fp32", normalValues<float>(5000))});
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err, Mentions("other bits over Braid than over stock"));
+}
+
+TEST_CASE("CollNet is compared with stock's own algorithm, whose bits may differ", "[data]") {
+  const ScratchFolder folder;
+  const CommandResult result =
+      braidTry("-N 4 --net both --algo collnet-chain -b 64K -e 64K -n 1 -w 0 --rounds 1", {},
+               {"--data", savedIn(folder, "a.bf16", normalValues<Bfloat16>(5000))});
+  INFO(result.err);
+  CHECK(result.status == 0);
+  CHECK_THAT(result.out, Mentions("# CollNet took ") && Mentions("summed in another order"));
+}
+
 TEST_CASE("random bytes take every value evenly, summed or not", "[data]") {
   const int source = GENERATE(0, 3, +Values::kReduced);
   std::string bytes(1 << 20, '\0');

@@ -4,6 +4,7 @@
 //   mute    hides the plugin's log                 gpu     takes device memory, through braid try's alias
 //   touch   takes device memory and touches it
 //   nudge   changes the last bit of a float in every fifth message
+//   shade   sets the last bit of a float in every message
 // BRAID_TEST_ON_NODE1 is a NAME=VALUE that only the second node gets.
 // It offers v8 alone, which every release that braid try plays can load.
 #include <dlfcn.h>
@@ -74,6 +75,7 @@ Result isend(void* comm, void* data, int bytes, int tag, void* mhandle, void** r
   // A float's sign. Setting it, where all values are positive, survives a retried send.
   if (modeIs("flip") && bytes >= 4) static_cast<unsigned char*>(data)[3] |= 0x80;
   if (static int sends = 0; modeIs("nudge") && bytes >= 4 && ++sends % 5 == 0) *static_cast<char*>(data) ^= 1;
+  if (modeIs("shade") && bytes >= 4) *static_cast<char*>(data) |= 1;
   return inner.isend(comm, reachable(data), bytes, tag, mhandle, request);
 }
 
