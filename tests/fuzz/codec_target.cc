@@ -21,8 +21,9 @@ bool decodePiece(std::string_view bytes) {
   const bool good = sets.back().decode(coded.data(), rest.size(), reference.data(), size);
   for (const codec::Kernels& set : sets) {
     std::vector<std::byte> values(size);
-    require(set.decode(coded.data(), rest.size(), values.data(), size) == good && (!good || values == reference),
-            "all instruction sets read a stream alike");
+    require(
+        set.decode(coded.data(), rest.size(), values.data(), size) == good && (!good || values == reference),
+        "all instruction sets read a stream alike");
     std::vector<std::byte> again(rest.size() + codec::kSlackBytes);
     const size_t codedSize = set.encode(coded.data(), rest.size(), again.data());
     values.resize(rest.size());
@@ -40,8 +41,8 @@ Seeds pieceSeeds() {
     for (uint32_t index = 0; index < values.size(); ++index)
       values[index] = (index * 2654435761U >> 3 & mask) | (mask & 1) * 0x3c00 | 0x3c000000;
     std::string coded(4 * values.size() + codec::kSlackBytes, '\0');
-    coded.resize(codec::bestKernels().encode(reinterpret_cast<const std::byte*>(values.data()), 4 * values.size(),
-                                             reinterpret_cast<std::byte*>(coded.data())));
+    coded.resize(codec::bestKernels().encode(reinterpret_cast<const std::byte*>(values.data()),
+                                             4 * values.size(), reinterpret_cast<std::byte*>(coded.data())));
     seeds.push_back(encoded(static_cast<uint16_t>(4 * values.size())) + coded);
   }
   return seeds;

@@ -65,6 +65,7 @@ struct Target {
   Seeds (*seeds)();
 };
 
-extern const Target kHandle, kHello, kControl, kCodec, kReceiver, kSender, kCells, kReducer, kRules, kProfile, kLog;
+extern const Target kHandle, kHello, kControl, kCodec, kReceiver, kSender, kCells, kReducer, kRules, kProfile,
+    kLog;
 
 }  // namespace braid::fuzz

@@ -200,11 +200,12 @@ void noteCompression(Experiment& experiment, const Arm& arm) {
   }
   if (total.wireBytes <= 0) return;
   const double ratio = total.payloadBytes / total.wireBytes;
-  experiment.note(fmt::format(
-      "'{}' compressed its traffic {:.2f} times{}", arm.name, ratio,
-      ratio > kMaxRatioInTraining
-          ? ", which is unlike training: bf16 tensors shrink 1.4 times. For the network alone, set NCCL_BRAID_COMPRESS=0"
-          : "; bf16 tensors from training shrink 1.4 times, and fp32 ones 1.2 to 2.8 times"));
+  experiment.note(
+      fmt::format("'{}' compressed its traffic {:.2f} times{}", arm.name, ratio,
+                  ratio > kMaxRatioInTraining
+                      ? ", which is unlike training: bf16 tensors shrink 1.4 times. For the network alone, "
+                        "set NCCL_BRAID_COMPRESS=0"
+                      : "; bf16 tensors from training shrink 1.4 times, and fp32 ones 1.2 to 2.8 times"));
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ void Evidence::read(std::string_view message, std::string_view host) {
   } else if (const auto line = after(message, "Braid : ")) {
     if (line->starts_with("version ")) add(kTransport, fieldAfter(*line, ", transport "), host);
     if (const auto wire = after(*line, ", compressed to "); wire && line->starts_with("sent ")) {
-      compressed_.payloadBytes += static_cast<double>(parseInteger(firstWord(fieldAfter(*line, " messages, "))).value_or(0));
+      compressed_.payloadBytes +=
+          static_cast<double>(parseInteger(firstWord(fieldAfter(*line, " messages, "))).value_or(0));
       compressed_.wireBytes += static_cast<double>(parseInteger(firstWord(*wire)).value_or(0));
     }
     if (line->starts_with("tuner ") && after(*line, ", digest ")) {

@@ -1,5 +1,5 @@
-// Seeded round trips through every instruction set that this processor has. It uses no Catch2, so that it also
-// builds for Arm. An argument names a set that must be among them.
+// Seeded round trips through every instruction set that this processor has. It uses no Catch2, so that it
+// also builds for Arm. An argument names a set that must be among them.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -60,7 +60,11 @@ const std::vector<Kind>& kinds() {
       {"half zeros", 2, [] { return generator() % 2 == 0 ? 0 : bf16(); }, 1.4},
       {"rows of zeros", 2, [count = 0]() mutable { return count++ / 1024 % 16 == 5 ? bf16() : 0; }, 15},
       {"NaNs, infinities and denormals", 4,
-       [] { return std::array<uint32_t, 4>{0x7fc00000, 0xff800000, 0, 0x80000000}[generator() % 4] | generator() % 3; }, 0},
+       [] {
+         return std::array<uint32_t, 4>{0x7fc00000, 0xff800000, 0, 0x80000000}[generator() % 4] |
+                generator() % 3;
+       },
+       0},
       {"bf16 with outliers", 2, [] { return generator() % 9 == 0 ? generator() : bf16(); }, 0},
       {"small integers", 4, [] { return generator() % 100; }, 2},
       {"fp8", 1, [] { return fp16() >> 8; }, 0},
@@ -114,12 +118,14 @@ size_t roundTrip(const Bytes& values, size_t offset, const std::string& what) {
 int main(int count, char** arguments) {
   for (const Kind& kind : kinds()) {
     const size_t codedSize = roundTrip(piecesOf(kind, kPieceBytes), 0, kind.name);
-    const double ratio = codedSize == 0 ? 1 : static_cast<double>(kPieceBytes) / static_cast<double>(codedSize);
+    const double ratio =
+        codedSize == 0 ? 1 : static_cast<double>(kPieceBytes) / static_cast<double>(codedSize);
     check(ratio >= kind.minRatio, kind.name + (" shrinks only " + std::to_string(ratio) + " times"));
     for (int round = 0; round < 24; ++round) {
       const size_t offset = round % 2 == 0 ? 0 : generator() % 8;
       const size_t size = generator() % (kPieceBytes >> round % 8);
-      roundTrip(piecesOf(kind, offset + size), offset, kind.name + (" of " + std::to_string(size) + " bytes"));
+      roundTrip(piecesOf(kind, offset + size), offset,
+                kind.name + (" of " + std::to_string(size) + " bytes"));
     }
   }
   // A sample may miss what most of a piece is.

@@ -184,7 +184,8 @@ TEST_CASE("frames survive being written and read in arbitrary pieces, coded or n
     payloads.push_back(randomBytes(random() % (i % 9 == 0 ? 200'000 : 400), random));
     // Any part may shrink, or not.
     Bytes& payload = payloads.back();
-    for (size_t at = 0; at < payload.size(); ++at) payload[at] &= std::byte(i >> at / 50'000 & 1 ? 0x0f : 0xff);
+    for (size_t at = 0; at < payload.size(); ++at)
+      payload[at] &= std::byte(i >> at / 50'000 & 1 ? 0x0f : 0xff);
     frames.push_back({.size = static_cast<uint32_t>(payloads.back().size()), .data = payloads.back().data()});
   }
   const Pipe first;

@@ -1,4 +1,8 @@
 // Settings, and what is chosen from them and the machine.
+#include <sched.h>
+
+#include <thread>
+
 #include "net_socket/stream_plan.h"
 #include "plugin/base/net/interface_choice.h"
 #include "plugin/base/os/cores.h"
