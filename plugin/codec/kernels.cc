@@ -51,7 +51,7 @@ enum Form : uint8_t { kZero, kRaw, kPacked, kPackedWider };
 using Field = uint8_t;
 constexpr Field kNoField = 0;
 constexpr Field kMaxFieldBits = 6;
-constexpr Field kNonZero = 7;  // one bit says that the byte is not zero
+constexpr Field kNonZero = 7;  // the plane is sparse
 
 struct Shape {
   int bits;
@@ -62,9 +62,7 @@ struct Shape {
   constexpr uint8_t others() const { return ~mask(); }
 };
 
-constexpr Shape shapeOf(Field field, bool isLast) {
-  return field == kNonZero ? Shape{1, 0, false} : Shape{field, isLast ? 0 : 8 - field, isLast};
-}
+constexpr Shape shapeOf(Field field, bool isLast) { return {field, isLast ? 0 : 8 - field, isLast}; }
 
 // Exponents tail off towards the small, so the field reaches further down from the mean than up.
 uint8_t baseFor(uint32_t sum, int bits) {
@@ -86,10 +84,8 @@ auto withField(Field field, Use use) {
       return use.template operator()<4>();
     case 5:
       return use.template operator()<5>();
-    case 6:
-      return use.template operator()<6>();
     default:
-      return use.template operator()<kNonZero>();
+      return use.template operator()<kMaxFieldBits>();
   }
 }
 
@@ -158,6 +154,35 @@ const uint8_t* unpack(const uint8_t* in, Plane& plane) {
   return escapes;
 }
 
+// A map has a bit for each byte that is not zero. The map's own zeros are left out in the same way.
+using Map = std::array<uint64_t, 8>;
+
+uint8_t* packSparse(const Plane& plane, uint8_t* out) {
+  Map map{};
+#pragma GCC unroll 4
+  for (size_t vector = 0; vector < plane.size(); ++vector) map[vector] = having(plane[vector], 0xff);
+  const Vector mapBytes = load(reinterpret_cast<const uint8_t*>(map.data()));
+  const auto summary = static_cast<uint32_t>(having(mapBytes, 0xff));
+  std::memcpy(std::exchange(out, out + sizeof summary), &summary, sizeof summary);
+  compress(std::exchange(out, out + std::popcount(summary)), mapBytes, summary);
+#pragma GCC unroll 4
+  for (size_t vector = 0; vector < plane.size(); ++vector)
+    compress(std::exchange(out, out + std::popcount(map[vector])), plane[vector], map[vector]);
+  return out;
+}
+
+const uint8_t* unpackSparse(const uint8_t* in, Plane& plane) {
+  uint32_t summary = 0;
+  std::memcpy(&summary, std::exchange(in, in + sizeof summary), sizeof summary);
+  Map map;
+  store(reinterpret_cast<uint8_t*>(map.data()),
+        expand(Vector{}, summary, std::exchange(in, in + std::popcount(summary))));
+#pragma GCC unroll 4
+  for (size_t vector = 0; vector < plane.size(); ++vector)
+    plane[vector] = expand(Vector{}, map[vector], std::exchange(in, in + std::popcount(map[vector])));
+  return in;
+}
+
 // About what pack() would write, from the plane's first and third vectors.
 template <Shape kShape>
 size_t packedSize(const Plane& plane, uint32_t sum) {
@@ -187,7 +212,9 @@ void addSizes(const Plane& plane, Sizes& sizes) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     ((sizes[kIndex + 1] += packedSize<shapeOf(kIndex + 1, kIsLast)>(plane, total)), ...);
   }
-  (std::make_index_sequence<kNonZero>());
+  (std::make_index_sequence<kMaxFieldBits>());
+  const size_t present = 2 * (std::popcount(having(plane[0], 0xff)) + std::popcount(having(plane[2], 0xff)));
+  sizes[kNonZero] += std::min(sizeof(uint32_t) + std::min(present, kBlockValues / 8) + present, kBlockValues);
 }
 
 // False if the piece will not shrink.
@@ -217,8 +244,9 @@ template <bool kIsLast>
 Form encodePlane(const Plane& plane, Field field, uint8_t*& out) {
   if (isZero(plane)) return kZero;
   for (Form form = kPacked; field != kNoField; form = kPackedWider, ++field) {
-    uint8_t* end =
-        withField(field, [&]<Field kField>() { return pack<shapeOf(kField, kIsLast)>(plane, out); });
+    uint8_t* end = field == kNonZero ? packSparse(plane, out) : withField(field, [&]<Field kField>() {
+      return pack<shapeOf(kField, kIsLast)>(plane, out);
+    });
     // So many bytes have escaped that a further bit will pay.
     if (form == kPacked && field < kMaxFieldBits && end - out > (field + 1) * 32 + kEscapesWorthABit)
       continue;
@@ -238,6 +266,8 @@ void decodePlane(const uint8_t*& in, unsigned form, Field field, Plane& plane) {
     for (Vector& bytes : plane) bytes = load(std::exchange(in, in + 64));
   } else if (form == kZero) {
     plane = {};
+  } else if (field == kNonZero) {
+    in = unpackSparse(in, plane);
   } else {
     in = withField(field + form - kPacked,
                    [&]<Field kField>() { return unpack<shapeOf(kField, kIsLast)>(in, plane); });

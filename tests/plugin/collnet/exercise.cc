@@ -34,7 +34,7 @@ Operation reduceScatter(size_t bytesPerRank, size_t offset, size_t bytes, DataTy
   return operation;
 }
 
-Exercise::Exercise(const Operation& operation, int members, bool inPlace)
+Exercise::Exercise(const Operation& operation, int members, bool inPlace, bool compressible)
     : operation_(operation), inPlace_(inPlace), result_(operation.bytes) {
   std::mt19937_64 random(operation.bytes + members);
   const bool gathers = operation.collective == Collective::kAllGather;
@@ -45,7 +45,7 @@ Exercise::Exercise(const Operation& operation, int members, bool inPlace)
     return;
   }
   for (int rank = 0; rank < members; ++rank) {
-    const bool whole = members > 16 && operation.type == DataType::kFloat16;
+    const bool whole = (members > 16 || compressible) && operation.type == DataType::kFloat16;
     inputs_.push_back(whole ? wholeHalves(count, random) : randomElements(operation.type, count, random));
   }
   result_ = referenceFold({operation.op, operation.type, operation.type}, inputs_);

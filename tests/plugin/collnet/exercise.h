@@ -24,8 +24,9 @@ struct Desk {
 
 class Exercise {
  public:
-  // Beyond 16 members, fp16 inputs are whole numbers whose sum is exact in fp32, in any order.
-  Exercise(const Operation& operation, int members, bool inPlace = false);
+  // Beyond 16 members, and if they shall be `compressible`, fp16 inputs are whole numbers whose sum is exact
+  // in fp32, in any order.
+  Exercise(const Operation& operation, int members, bool inPlace = false, bool compressible = false);
 
   const Operation& operation() const { return operation_; }
   Desk deskOf(int rank) const;

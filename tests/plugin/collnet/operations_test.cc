@@ -198,7 +198,7 @@ ISOLATED_TEST("small operations that are queued together leave in one message", 
 ISOLATED_TEST("sums are right when their traffic is compressed", "[operations]") {
   setenv("NCCL_BRAID_COMPRESS", "1", 1);
   inBothModes([](bool) {
-    runInTurn(4, {{allReduce(600 << 10, DataType::kFloat32), 4}});
+    runInTurn(4, {{allReduce(600 << 10, DataType::kFloat16), 4, false, true}});
     EXPECT(logged(", compressed to "));
   });
 }

@@ -99,7 +99,7 @@ TEST_CASE("each figure of a profile limits what it should") {
   CHECK(ring({.nicGbps = 8, .latencyUs = 20, .flowGbps = 0.5}).limit == Limit::kFlow);
   CHECK(ring({.nicGbps = 8, .latencyUs = 20, .messageUs = 1e5}).limit == Limit::kMessages);
   CHECK(ring({.gpuLinkGbps = 2, .nicGbps = 8, .latencyUs = 20}, 2).limit == Limit::kGpuLink);
-  CHECK(ring({.nicGbps = 100, .latencyUs = 5000}, 8).limit == Limit::kWindow);
+  CHECK(ring({.nicGbps = 100, .latencyUs = 4000}, 8).limit == Limit::kWindow);
 
   // Half of the GPUs reach half of the NICs.
   const Profile twoNics{.gpus = 8, .gpuLink = GpuLink::kNvswitch, .nics = 2, .nicGbps = 8, .latencyUs = 20};
