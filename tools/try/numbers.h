@@ -49,6 +49,8 @@ class ShortFloat {
     bits_ = static_cast<uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0));
   }
   operator float() const {  // NOLINT(google-explicit-constructor)
+    // With no branch its sums become vector code, and the stand-in keeps up with the network.
+    if constexpr (kDropped == 16) return std::bit_cast<float>(uint32_t{bits_} << kDropped);
     const uint32_t magnitude = bits_ & 0x7fffU;
     const float value = magnitude < kInfinity    ? std::bit_cast<float>(magnitude << kDropped) / kScale
                         : magnitude == kInfinity ? INFINITY
