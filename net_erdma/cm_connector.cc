@@ -63,7 +63,10 @@ class CmConnector final : public verbs::Connector {
     const std::lock_guard lock(exchange_->mutex);
     exchange_->expected.erase(own_.nonce);
     if (id_ == nullptr) return;
-    if (id_->qp != nullptr) cm().destroyQp(id_);
+    if (id_->qp != nullptr) {
+      (void)verbs::stopQueuePair(*id_->qp);  // destroying can fail, and this call would not say so
+      cm().destroyQp(id_);
+    }
     cm().destroyId(id_);
   }
 
@@ -258,8 +261,9 @@ verbs::ConnectorFactory cmConnectors(const verbs::Port& port, const IpAddress& a
   exchange->device = port.device;
   exchange->address = address;
   exchange->ports = settings.portRange;
-  return [exchange](Side side, const ibv_qp_init_attr& shape) -> Result<std::unique_ptr<verbs::Connector>> {
-    return {std::make_unique<CmConnector>(exchange, side, shape)};
+  return [exchange](const LaneSpec& spec,
+                    const ibv_qp_init_attr& shape) -> Result<std::unique_ptr<verbs::Connector>> {
+    return {std::make_unique<CmConnector>(exchange, spec.side, shape)};
   };
 }
 

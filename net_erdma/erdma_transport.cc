@@ -4,6 +4,7 @@
 #include "net_erdma/machine.h"
 #include "net_ib/verbs/direct_connector.h"
 #include "net_ib/verbs/verbs_rail.h"
+#include "plugin/base/os/pci_layout.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 
@@ -12,6 +13,12 @@ namespace {
 
 // One queue pair does not fill the link.
 constexpr int kQueuePairs = 4;
+
+#if defined(__aarch64__)
+constexpr bool kMayBeGrace = true;
+#else
+constexpr bool kMayBeGrace = false;
+#endif
 
 std::string interfaceFile(const std::string& interface, const char* file) {
   return readSmallFile(verbs::sysfsRoot() + "/class/net/" + interface + "/" + file);
@@ -58,27 +65,35 @@ const char* fabricOf(const verbs::Device& device) {
   return isErdma(device) && compatModeParameter() == "Y" ? "compat" : "RoCE";
 }
 
-// Packets land in any order, and Alibaba vouches for LL128 at these two MTUs only.
-bool tearsLines(const std::string& interface, const Settings& settings) {
-  const std::string mtu = interfaceFile(interface, "mtu");
-  if (mtu == "8500" || mtu == "1400" || settings.ll128Excluded) return false;
+// Packets land in any order, and Alibaba vouches for LL128 at two MTUs only. Left to itself, NCCL picks LL128
+// only with GPU-direct through PCIe switches alone, or with Grace. A graph file tells it the path outright.
+verbs::RailPlan::Ll128Guard guardFor(const verbs::Device& device, const std::string& mtu,
+                                     const Settings& settings) {
+  using Guard = verbs::RailPlan::Ll128Guard;
+  if (mtu == "8500" || mtu == "1400" || settings.ll128Excluded) return Guard::kNone;
+  const bool stages = settings.ll128Forced || settings.hasGraphFile || kMayBeGrace;
+  if (!stages && PciLayout(settings.hasTopologyFile, verbs::sysfsRoot())
+                     .isFarFromGpus(pciPathOf(device.sysfs() + "/device")))
+    return Guard::kNone;
   static std::atomic_flag warned;
-  if (!warned.test_and_set()) {
+  if ((stages || device.hasPeerMemory() || device.hasDmaBuf()) && !warned.test_and_set()) {
     log::warn(format(
-        "%s has MTU %s, at which eRDMA can corrupt LL128, so Braid copies what it receives and uses no "
+        "%s has %s, at which eRDMA can corrupt LL128, so Braid %suses no "
         "GPU-direct. For full speed set the MTU to 8500 or 1400, or set NCCL_PROTO=^LL128",
-        interface.c_str(), mtu.c_str()));
+        device.name().c_str(), mtu.empty() ? "an MTU that cannot be seen from here" : ("MTU " + mtu).c_str(),
+        stages ? "copies what it receives and " : ""));
   }
-  return true;
+  return stages ? Guard::kStaging : Guard::kHostMemory;
 }
 
 Result<std::unique_ptr<Rail>> makeRail(const Host& host, verbs::Port port) {
   if (port.isInfiniBand())
     return Status(Blame::kUsage, "it is InfiniBand, which needs NCCL_BRAID_TRANSPORT=ib");
-  auto paired = pairedInterface(host, port);
-  BRAID_TRY(paired.status());
-  const Interface& interface = **paired;
   const bool iwarp = port.device->isIwarp();
+  // Only rdma_cm needs the interface, which a pod may lack.
+  auto paired = pairedInterface(host, port);
+  if (iwarp) BRAID_TRY(paired.status());
+  const Interface interface = paired.ok() ? **paired : Interface();
   const IpAddress address = iwarp ? addressOf(interface).value_or(IpAddress()) : port.gid.address();
   verbs::RailPlan plan{
       .transportName = "erdma",
@@ -86,12 +101,16 @@ Result<std::unique_ptr<Rail>> makeRail(const Host& host, verbs::Port port) {
       .connectors =
           iwarp ? cmConnectors(port, address, host.settings) : verbs::directConnectors(port, host.settings),
       .interface = interface.name,
-      .path = (iwarp ? "" : format("GID %d ", port.gid.index)) + address.text() + " on " + interface.name,
+      .path = (iwarp ? "" : format("GID %d ", port.gid.index)) + address.text() +
+              (paired.ok() ? " on " + interface.name : ""),
       // The port claims 100 Gb/s on every instance type.
       .speedMbps = instanceMbps(verbs::sysfsRoot(), host.settings.instance).value_or(port.speedMbps()),
       .queuePairs = kQueuePairs,
       .splitsMessages = true,
-      .tearsLines = tearsLines(interface.name, host.settings),
+      // Whether eRDMA's sends do is not known, in any mode.
+      .completesEarly = iwarp || isErdma(*port.device),
+      .ll128Guard =
+          guardFor(*port.device, paired.ok() ? interfaceFile(interface.name, "mtu") : "", host.settings),
       .driverHasPeerMemory = !isErdma(*port.device) || !compatModeParameter().empty()};
   return verbs::makeRail(host, std::move(port), std::move(plan));
 }

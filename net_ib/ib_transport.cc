@@ -7,9 +7,6 @@
 namespace braid::ib {
 namespace {
 
-// Each queue pair takes one path through the switches; a second gives a choice when one is congested.
-constexpr int kQueuePairs = 2;
-
 std::string objection(const ibv_device& device) {
   // eRDMA can pass for RoCE, but places data out of order.
   if (verbs::isErdma(device)) return "is eRDMA, which needs NCCL_BRAID_TRANSPORT=erdma";
@@ -27,7 +24,7 @@ std::unique_ptr<Rail> makeRail(const Host& host, verbs::Port port) {
                                    ? format("LID %u", port.attributes.lid)
                                    : format("GID %d %s", port.gid.index, port.gid.address().text().c_str()),
                        .speedMbps = port.speedMbps(),
-                       .queuePairs = kQueuePairs,
+                       .queuePairs = 1,
                        .splitsMessages = false,
                        .adaptiveRouting = infiniBand};
   return verbs::makeRail(host, std::move(port), std::move(plan));

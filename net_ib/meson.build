@@ -3,9 +3,10 @@ verbs_headers = dependency('libibverbs').partial_dependency(compile_args: true, 
 
 verbs = static_library(
   'verbs',
-  'verbs/cell_reader.cc', 'verbs/device.cc', 'verbs/direct_connector.cc', 'verbs/gid.cc', 'verbs/library.cc',
-  'verbs/loopback.cc', 'verbs/ports.cc', 'verbs/send_queue.cc', 'verbs/verbs_lane.cc', 'verbs/verbs_rail.cc',
-  link_with: base,
+  'verbs/cell_reader.cc', 'verbs/current_port.cc', 'verbs/device.cc', 'verbs/direct_connector.cc', 'verbs/events.cc',
+  'verbs/gid.cc', 'verbs/lag.cc', 'verbs/library.cc', 'verbs/loopback.cc', 'verbs/ports.cc', 'verbs/receiving_lane.cc',
+  'verbs/return_ring.cc', 'verbs/send_queue.cc', 'verbs/sending_lane.cc', 'verbs/verbs_lane.cc', 'verbs/verbs_rail.cc',
+  link_with: [base, codec],
   dependencies: [verbs_headers, dl],
   kwargs: plugin_part,
 )

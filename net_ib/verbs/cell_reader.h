@@ -14,13 +14,21 @@ class CellReader {
   // `records` is what follows the cell's header.
   Status read(std::span<const std::byte> records, LaneSink& sink);
 
-  // What a read may fetch from the peer. A receiver learns it from a record.
+  // What the sender has told.
   std::optional<Window> peersScratch;
+  std::optional<Window> peersRing;
+  bool wantsPieceBuffer = false;
+
+  const std::byte* pieceBuffer = nullptr;
+  WireCounters* counters = nullptr;
 
  private:
   Status deliver(const Record& record, const std::byte* payload, LaneSink& sink);
+  Status deliverPart(const Record& record, const std::byte* payload, LaneSink& sink);
+  Status decompress(const Part& part, std::span<std::byte> place);
 
   bool staged_;
+  uint32_t pieces_ = 0;
 };
 
 }  // namespace braid::verbs

@@ -23,7 +23,8 @@ To repack(const From& from) {
 // Makes and owns one connected reliable queue pair. Destroying it stops all access to memory.
 class Connector {
  public:
-  // Posts the first receives. It is called before the peer can send.
+  // Posts the first receives. It is called before the peer can send, and kept for as long as the queue pair
+  // is.
   using Prime = std::function<Status(ibv_qp*)>;
 
   virtual ~Connector() = default;
@@ -31,6 +32,7 @@ class Connector {
   // In the order of LaneSetup's calls.
   virtual Address address() const = 0;
   virtual Status meet(const Address& peers, int trafficClass, Prime prime) = 0;
+  virtual Result<bool> canOffer() { return true; }
   virtual Result<bool> ready() = 0;
 
   // Once ready.
@@ -44,7 +46,8 @@ class Connector {
   virtual std::string pathAdvice() const = 0;
 };
 
-using ConnectorFactory = std::function<Result<std::unique_ptr<Connector>>(Side, const ibv_qp_init_attr&)>;
+using ConnectorFactory =
+    std::function<Result<std::unique_ptr<Connector>>(const LaneSpec&, const ibv_qp_init_attr&)>;
 
 // Both depths must be at least 1: eRDMA refuses 0.
 inline ibv_qp_init_attr queuePairOn(ibv_cq* cq, uint32_t sendDepth, uint32_t receiveDepth) {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "plugin/base/os/cores.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::verbs {
@@ -11,6 +12,9 @@ namespace {
 constexpr unsigned kFullAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 // Two rings in each direction, the least that a job opens.
 constexpr size_t kMinLockedBytes = 40 << 20;
+constexpr size_t kMaxSpareBytes = 128 << 20;
+// Each rank counts on sharing the adapter with this many, unless the launcher names more.
+constexpr int kMinRanks = 4;
 // Verbs cannot be asked for the limit: eRDMA takes 96 bytes and Soft-iWARP 80.
 constexpr uint32_t kInlineLadder[] = {192, 96, 64, 0};
 
@@ -30,6 +34,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_device* listed, ibv_context* bo
   }
   if (const int error = library().queryDevice(device->context_, &device->attributes_))
     return failure("cannot query it", error);
+  device->events_ = std::make_unique<Events>(device->context_, device->name_);
   device->pd_.reset(library().allocPd(device->context_));
   if (!device->pd_) return failure("cannot allocate a protection domain", errno);
 
@@ -123,6 +128,29 @@ Result<std::unique_ptr<PinnedBuffer>> Device::pin(size_t size, unsigned access) 
   if (buffer->mr) return buffer;
   const int error = errno;
   return pinningFailure(name_ + " cannot register a buffer", error, size);
+}
+
+std::unique_ptr<PinnedBuffer> Device::pinIfSpare(size_t size, unsigned access) {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  // Where the limit is too low to run at all, a privilege has lifted it.
+  const size_t max = limit.rlim_cur < kMinLockedBytes ? kMaxSpareBytes
+                                                      : std::min<size_t>(kMaxSpareBytes, limit.rlim_cur / 16);
+  if (spareBytesPinned_ + size > max) return nullptr;
+  auto buffer = pin(size, access);
+  if (!buffer.ok()) return nullptr;
+  spareBytesPinned_ += (*buffer)->pages.size();
+  (*buffer)->budget = &spareBytesPinned_;
+  return std::move(*buffer);
+}
+
+// A lane has one queue pair, one completion queue and up to two registrations.
+Status Device::checkSpareLane() const {
+  const int lanes = std::min({attributes_.max_qp, attributes_.max_cq, attributes_.max_mr / 2});
+  if (openLanes < lanes / std::max(ranksOnThisHost(), kMinRanks) / 4) return {};
+  return {Blame::kSystem,
+          format("the rest of the %d queue pairs of %s are kept for new connections", lanes, name_.c_str()),
+          Code::kShortage};
 }
 
 Result<Owned<ibv_cq>> Device::createCq(int depth) const {

@@ -47,18 +47,23 @@ IpAddress Gid::address() const {
   return ip;
 }
 
+std::optional<Gid> readGid(const Device& device, uint8_t port, int index) {
+  Gid gid{index};
+  if (library().queryGid(device.context(), port, index, &gid.value) != 0 || isEmpty(gid.value))
+    return std::nullopt;
+  const auto attribute = [&](const char* name) {
+    return readSmallFile(format("%s/ports/%u/gid_attrs/%s/%d", device.sysfs().c_str(), port, name, index));
+  };
+  const std::string type = attribute("types");
+  gid.roceVersion = type.ends_with("v2") ? 2 : type.ends_with("v1") ? 1 : 0;
+  gid.interface = attribute("ndevs");
+  return gid;
+}
+
 std::vector<Gid> readGids(const Device& device, uint8_t port, int tableLength) {
   std::vector<Gid> gids;
   for (int index = 0; index < tableLength; ++index) {
-    Gid gid{index};
-    if (library().queryGid(device.context(), port, index, &gid.value) != 0 || isEmpty(gid.value)) continue;
-    const auto attribute = [&](const char* name) {
-      return readSmallFile(format("%s/ports/%u/gid_attrs/%s/%d", device.sysfs().c_str(), port, name, index));
-    };
-    const std::string type = attribute("types");
-    gid.roceVersion = type.ends_with("v2") ? 2 : type.ends_with("v1") ? 1 : 0;
-    gid.interface = attribute("ndevs");
-    gids.push_back(std::move(gid));
+    if (std::optional<Gid> gid = readGid(device, port, index)) gids.push_back(std::move(*gid));
   }
   return gids;
 }

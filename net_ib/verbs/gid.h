@@ -20,6 +20,7 @@ struct Gid {
   IpAddress address() const;
 };
 
+std::optional<Gid> readGid(const Device& device, uint8_t port, int index);
 // The entries in use. Tables have holes, and in a container the entries of other namespaces are unreadable.
 std::vector<Gid> readGids(const Device& device, uint8_t port, int tableLength);
 

@@ -21,6 +21,12 @@ const Library& library() { return perProcess<ForkSafeLibrary>(); }
 
 std::string sysfsRoot() { return library().sysfsPath == nullptr ? "/sys" : library().sysfsPath(); }
 
+Status stopQueuePair(ibv_qp& qp) {
+  ibv_qp_attr stopped{.qp_state = IBV_QPS_ERR};
+  const int error = library().modifyQp(&qp, &stopped, IBV_QP_STATE);
+  return error == 0 ? Status() : failure("cannot stop its queue pair", error);
+}
+
 Status failure(const std::string& action, int error) {
   return {Blame::kSystem, Status::fromErrno(action, std::abs(error)).message(), Code::kOther,
           std::abs(error)};

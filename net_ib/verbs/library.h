@@ -9,6 +9,13 @@
 
 namespace braid::verbs {
 
+// ibv_ece, which older headers lack.
+struct EceOptions {
+  uint32_t vendor;
+  uint32_t options;
+  uint32_t unused;
+};
+
 // Posting and polling go through each context's own table, by the header's inline functions.
 struct Library {
   SharedLibrary file{"libibverbs.so.1"};
@@ -30,16 +37,24 @@ struct Library {
   BRAID_REQUIRED(destroyQp, ibv_destroy_qp);
   BRAID_REQUIRED(forkInit, ibv_fork_init);
   BRAID_REQUIRED(statusText, ibv_wc_status_str);
+  BRAID_REQUIRED(getEvent, ibv_get_async_event);
+  BRAID_REQUIRED(ackEvent, ibv_ack_async_event);
+  BRAID_REQUIRED(eventText, ibv_event_type_str);
 
   // The header hides these signatures, or older headers lack them.
   using QueryPort = int(ibv_context*, uint8_t, ibv_port_attr*);
   using RegMrIova2 = ibv_mr*(ibv_pd*, void*, size_t, uint64_t iova, unsigned access);
   using RegDmaBuf = ibv_mr*(ibv_pd*, uint64_t offset, size_t, uint64_t iova, int fd, int access);
+  using Ece = int(ibv_qp*, EceOptions*);
+  using QueryPortSpeed = int(ibv_context*, uint32_t port, uint64_t* hundredsOfMbps);
   using SysfsPath = const char*();
   QueryPort* queryPort = file.required<QueryPort>("ibv_query_port");
   RegMrIova2* regMrIova2 = file.optional<RegMrIova2>("ibv_reg_mr_iova2");
   RegDmaBuf* regDmaBuf = file.optional<RegDmaBuf>("ibv_reg_dmabuf_mr");
   SysfsPath* sysfsPath = file.optional<SysfsPath>("ibv_get_sysfs_path");
+  Ece* queryEce = file.optional<Ece>("ibv_query_ece");
+  Ece* setEce = file.optional<Ece>("ibv_set_ece");
+  QueryPortSpeed* queryPortSpeed = file.optional<QueryPortSpeed>("ibv_query_port_speed");
   int (*forkStatus)() = file.optional<int()>("ibv_is_fork_initialized");
 };
 
@@ -49,6 +64,9 @@ const Library& library();
 // Where libibverbs looks for sysfs.
 std::string sysfsRoot();
 
+// Moves it to the error state, after which it touches no memory.
+Status stopQueuePair(ibv_qp& qp);
+
 struct Release {
   void operator()(ibv_device** list) const { library().freeDeviceList(list); }
   void operator()(ibv_context* context) const { library().closeDevice(context); }
@@ -57,8 +75,7 @@ struct Release {
   void operator()(ibv_cq* cq) const { library().destroyCq(cq); }
   // This is a lane's fence, and on eRDMA the command can fail.
   void operator()(ibv_qp* qp) const {
-    ibv_qp_attr stopped{.qp_state = IBV_QPS_ERR};
-    if (library().destroyQp(qp) != 0) library().modifyQp(qp, &stopped, IBV_QP_STATE);
+    if (library().destroyQp(qp) != 0) (void)stopQueuePair(*qp);
   }
 };
 template <class Object>

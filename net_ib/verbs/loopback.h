@@ -5,8 +5,8 @@
 
 namespace braid::verbs {
 
-// A port connected to itself, through which the host reaches GPU memory. Each call waits for the NIC, which
-// takes microseconds and involves no peer. It reconnects after a failure. Its calls are safe from any thread.
+// A port connected to itself, through which the host reaches GPU memory. That takes microseconds and
+// involves no peer. The calls that wait reconnect after a failure. All are safe from any thread.
 class Loopback {
  public:
   static Result<std::unique_ptr<Loopback>> open(const Port& port, const ConnectorFactory& connectors);
@@ -15,6 +15,9 @@ class Loopback {
   Status write(const Window& target, const std::byte* from, uint32_t size);
   // A PCIe read cannot pass the NIC's earlier writes, so its return means that they have landed.
   Status read(const Window& source);
+  // The same without waiting. It gives a ticket, for which hasRead() is polled.
+  Result<uint64_t> startRead(const Window& source);
+  Result<bool> hasRead(uint64_t ticket);
 
   Loopback(Port port, ConnectorFactory connectors)
       : port_(std::move(port)), connectors_(std::move(connectors)) {}
@@ -24,7 +27,8 @@ class Loopback {
   void disconnect();
   Status finishWithRead(ibv_send_wr* first, const Window& source);
   Status perform(ibv_send_wr* first, const Window& source);
-  Status await();
+  Result<uint64_t> post(ibv_send_wr* first, const Window& source);
+  Result<bool> poll(uint64_t ticket);
 
   const Port port_;
   const ConnectorFactory connectors_;
@@ -34,6 +38,10 @@ class Loopback {
   std::unique_ptr<PinnedBuffer> bounce_;
   std::unique_ptr<Connector> active_;
   std::unique_ptr<Connector> passive_;
+  // Running counts of reads.
+  uint64_t posted_ = 0;
+  uint64_t completed_ = 0;
+  uint64_t lost_ = 0;
 };
 
 }  // namespace braid::verbs

@@ -107,9 +107,7 @@ class Finder {
       return down_.push_back(name + " is down; check its link with `rdma link`");
     }
     port.gids = readGids(*port.device, port.number, port.attributes.gid_tbl_len);
-    auto gid = port.device->isIwarp() ? Result<Gid>(port.gids.empty() ? Gid() : port.gids[0])
-               : port.isInfiniBand()  ? chooseInfiniBandGid(port.gids, settings_)
-                                      : chooseRoceGid(port.gids, settings_);
+    auto gid = chooseGid(port, settings_);
     if (gid.ok()) port.gid = *gid;
     if (followsStock_) port.stockNumber = static_cast<int>(rails_.size());
     Verdict verdict = verdictOnGids(port, gid.ok() ? &*gid : nullptr, settings_);
@@ -139,6 +137,11 @@ std::string Port::name() const {
 }
 
 int Port::speedMbps() const {
+  // The attributes of a bond are those of one link.
+  if (uint64_t hundreds = 0; library().queryPortSpeed != nullptr &&
+                             library().queryPortSpeed(device->context(), number, &hundreds) == 0 &&
+                             hundreds > 0)
+    return static_cast<int>(hundreds * 100);
   // The attributes have no room for XDR and later speeds. sysfs says "800 Gb/sec (4X XDR)".
   const std::string rate = readSmallFile(format("%s/ports/%u/rate", device->sysfs().c_str(), number));
   return std::max(byBit(kWidths, attributes.active_width) * byBit(kLaneMbps, attributes.active_speed),
@@ -147,7 +150,13 @@ int Port::speedMbps() const {
 
 bool Port::isActive() const {
   ibv_port_attr now{};
-  return library().queryPort(device->context(), number, &now) == 0 && now.state == IBV_PORT_ACTIVE;
+  return library().queryPort(device->context(), number, &now) != 0 ? !device->events().isDead()
+                                                                   : now.state == IBV_PORT_ACTIVE;
+}
+
+Result<Gid> chooseGid(const Port& port, const Settings& settings) {
+  if (port.device->isIwarp()) return port.gids.empty() ? Gid() : port.gids[0];
+  return port.isInfiniBand() ? chooseInfiniBandGid(port.gids, settings) : chooseRoceGid(port.gids, settings);
 }
 
 bool isErdmaFunction(const std::string& folder) {

@@ -19,9 +19,12 @@ struct Port {
   bool isInfiniBand() const { return attributes.link_layer == IBV_LINK_LAYER_INFINIBAND; }
   std::string name() const;  // unique on the host
   int speedMbps() const;
-  // Asks the device again.
+  // Asks the device again. In doubt it is active.
   bool isActive() const;
 };
+
+// Among its `gids`.
+Result<Gid> chooseGid(const Port& port, const Settings& settings);
 
 // By the vendor and device files of a PCI function's sysfs folder. Names will not do: udev may change them.
 bool isErdmaFunction(const std::string& folder);

@@ -29,6 +29,10 @@ class VerbsRegion final : public Region {
     return onGpu() && flushes_ ? loopback_->read(expose(data)) : Status();
   }
 
+  Result<uint64_t> startFlush(const std::byte* data) const override {
+    return onGpu() && flushes_ ? loopback_->startRead(expose(data)) : uint64_t{0};
+  }
+
  private:
   std::shared_ptr<ibv_mr> mr_;
   Loopback* loopback_;

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "net_ib/verbs/cell_reader.h"
 #include "net_ib/verbs/connector.h"
 #include "net_ib/verbs/ports.h"
 #include "net_ib/verbs/send_queue.h"
@@ -13,66 +12,77 @@ namespace braid::verbs {
 // How a lane moves chunks.
 struct LaneStyle {
   LaneRole role;
-  Side side;
+  // A send may complete before it has arrived, as in iWARP. A read returns only after all before it has.
+  bool completesEarly = false;
   bool staged = false;  // as SENDs that the receiver's CPU places in order, and not as RDMA writes
   uint32_t separateNoticeBytes = UINT32_MAX;  // larger writes get their immediate on a write of its own
+  Compression compression{};
 };
 
-// A lane on one reliable queue pair. Only completions are trusted for order, never the data's arrival.
-class VerbsLane final : public Lane {
+// What the two ends of a lane on one reliable queue pair have in common. Only completions are trusted for the
+// order of what the sender sends.
+class VerbsLane : public Lane {
  public:
-  static Result<std::unique_ptr<VerbsLane>> open(const Port& port, const ConnectorFactory& connectors,
-                                                 Side side);
-  explicit VerbsLane(const Port& port) : port_(port) {}
   ~VerbsLane() override;
 
-  // Set-up, in this order. Only the sender probes, and the receiver learns its scratch bytes from that.
+  // Set-up, in this order.
+  Status open(const ConnectorFactory& connectors, const LaneSpec& spec);
   Connector& connector() const { return *connector_; }
-  Status meet(const Address& peers, int trafficClass, const LaneStyle& style);
-  void start();
-  Status probe(const Window& peersScratch);
-  Result<bool> probeReturned();
+  virtual Status meet(const Address& peers, int trafficClass, const LaneStyle& style) = 0;
+  // Once the connector is ready. The sender then makes a round trip, with the receiver's scratch bytes.
+  virtual Status start(const Window& peersScratch) = 0;
+  virtual Result<bool> hasStarted() { return true; }
   // An idle queue pair never notices that its peer has gone; the end of this socket tells. Only the message
   // lane keeps it, so a connection has one socket.
   void watchPeerThrough(Fd socket);
 
-  Result<size_t> send(std::span<const Frame> frames) override;
-  uint64_t settled() override { return queue_->settled(); }
-  Status poll(LaneSink& sink) override;
-  Health health(Attention attention, Time now) override;
-  void abandon() override;
+  uint64_t settled() final { return queue().settled(); }
+  Health health(Attention attention, Time now) final;
+  void abandon() final;
 
- private:
-  static constexpr uint64_t kFirstReceiveId = 1 << 8;
+ protected:
+  struct Depths {
+    uint32_t sends;
+    uint32_t maxUnsignalled;
+    uint32_t receives;
+  };
+  // What the queue pair uses. A connector that is still at work keeps it alive.
+  struct Resources {
+    Owned<ibv_cq> cq;
+    std::unique_ptr<PinnedBuffer> cells;  // and the ring
+    std::unique_ptr<PinnedBuffer> pieces;
+  };
 
-  bool addChunk(const Frame& frame);
-  Status postChain(bool signal);
-  Status postReceives(ibv_qp* qp, std::span<const uint32_t> cells);
-  Result<int> drain(LaneSink* sink);
-  Status received(const ibv_wc& completion, LaneSink& sink);
+  VerbsLane(const Port& port, const Depths& depths) : port_(port), depths_(depths) {}
+
+  void startQueue();
+  SendQueue& queue() { return *queue_; }
+  // With `settles`, the frames taken so far are settled once the chain has arrived.
+  Status postChain(bool settles);
+  Result<int> pollCompletions(std::span<ibv_wc> completions);
   Status checkPeer();
   Status explained(const Status& cause);
 
   const Port& port_;
   LaneStyle style_{};
-  bool immediates_ = true;
-  bool broken_ = false;
-  CellReader reader_;
+  const std::shared_ptr<Resources> resources_ = std::make_shared<Resources>();
+  std::optional<Window> peersScratch_;
   uint64_t framesTaken_ = 0;
-  uint32_t firstChunkPosted_ = 0;
+
+ private:
+  void awaitLastPackets();
+
+  const Depths depths_;
+  uint64_t framesPosted_ = 0;  // in chains that settle
+  bool broken_ = false;
   Fd socket_;
   Time nextPeerCheck_{};
   Status peerGone_;
   std::optional<uint32_t> probedAt_;  // the count of completed requests at the last look at its health
   bool awaitedAtProbe_ = false;
   Time quietSince_{};
-
-  // The queue pair goes first, before what it uses.
-  Owned<ibv_cq> cq_;
-  std::unique_ptr<PinnedBuffer> receiveCells_;
-  std::unique_ptr<PinnedBuffer> sendCells_;
-  std::optional<SendQueue> queue_;
-  std::unique_ptr<Connector> connector_;
+  std::unique_ptr<SendQueue> queue_;
+  std::unique_ptr<Connector> connector_;  // the queue pair goes first, before what it uses
 };
 
 }  // namespace braid::verbs

@@ -1,7 +1,8 @@
 #include "net_ib/verbs/verbs_rail.h"
 
+#include "net_ib/verbs/receiving_lane.h"
 #include "net_ib/verbs/region.h"
-#include "net_ib/verbs/verbs_lane.h"
+#include "net_ib/verbs/sending_lane.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 
@@ -10,11 +11,13 @@ namespace {
 
 constexpr int kStockAdaptiveRoutingBytes = 8192;
 
+constexpr std::array kGuardWords{"", " at this MTU", ", staged"};
+
 struct VerbsOffer {
   Address address;
   Window scratch;  // only the receiver's: it answers a caller whose token it has checked
   int32_t trafficClass;
-  uint8_t tearsLines;
+  uint8_t stages;
   uint8_t gpuMemory;
   std::array<uint8_t, 2> unused;
 };
@@ -22,8 +25,8 @@ static_assert(sizeof(VerbsOffer) <= sizeof(Offer));
 
 class VerbsSetup final : public LaneSetup {
  public:
-  VerbsSetup(std::unique_ptr<VerbsLane> lane, const LaneStyle& style, const VerbsOffer& own)
-      : lane_(std::move(lane)), style_(style), own_(own) {}
+  VerbsSetup(std::unique_ptr<VerbsLane> lane, Side side, const LaneStyle& style, const VerbsOffer& own)
+      : lane_(std::move(lane)), side_(side), style_(style), own_(own) {}
 
   Offer offer() const override {
     VerbsOffer offer = own_;
@@ -33,8 +36,8 @@ class VerbsSetup final : public LaneSetup {
 
   Status meet(const Offer& peers) override {
     peer_ = repack<VerbsOffer>(peers);
-    const bool sends = style_.side == Side::kSender;
-    style_.staged = own_.tearsLines != 0 || peer_.tearsLines != 0;
+    const bool sends = side_ == Side::kSender;
+    style_.staged = own_.stages != 0 || peer_.stages != 0;
     if (style_.staged && (sends ? peer_ : own_).gpuMemory != 0) {
       return {Blame::kUsage,
               "the sender's MTU is unsafe for LL128 and the receiver's is not. Give both hosts an MTU of "
@@ -43,6 +46,8 @@ class VerbsSetup final : public LaneSetup {
     return lane_->meet(peer_.address, (sends ? own_ : peer_).trafficClass, style_);
   }
 
+  Result<bool> canOffer() override { return lane_->connector().canOffer(); }
+
   // TCP has carried the handshake, which proves nothing about RDMA; so the sender makes a round trip.
   Result<bool> ready() override {
     if (!connectedAt_) {
@@ -50,17 +55,17 @@ class VerbsSetup final : public LaneSetup {
       if (!connected.ok()) return noPath(connected.status().message());
       if (!*connected) return false;
       connectedAt_ = Clock::now();
-      lane_->start();
-      const Status probing = style_.side == Side::kSender ? lane_->probe(peer_.scratch) : Status();
-      if (!probing.ok()) return noPath(probing.message());
+      if (const Status started = lane_->start(peer_.scratch); !started.ok()) return noPath(started.message());
     }
-    if (style_.side == Side::kReceiver) return true;
-    auto returned = lane_->probeReturned();
+    auto returned = lane_->hasStarted();
     if (!returned.ok()) return noPath(returned.status().message());
     // A wrong GID loses packets in silence, and some devices retry for ever.
-    if (!*returned && Clock::now() - *connectedAt_ > lane_->connector().maxWait())
-      return noPath("a test message got no answer");
+    if (!*returned && Clock::now() - *connectedAt_ > lane_->connector().maxWait()) return likelyFault();
     return returned;
+  }
+
+  Status likelyFault() const override {
+    return noPath(connectedAt_ ? "a test message got no answer" : "its port gives no answer");
   }
 
   std::unique_ptr<Lane> finish(Fd socket) override {
@@ -75,6 +80,7 @@ class VerbsSetup final : public LaneSetup {
   }
 
   std::unique_ptr<VerbsLane> lane_;
+  Side side_;
   LaneStyle style_;
   VerbsOffer own_;
   VerbsOffer peer_{};
@@ -91,21 +97,28 @@ class VerbsRail final : public Rail {
         settings_(settings),
         loopback_(std::move(loopback)) {}
 
-  bool linkIsUp() const override { return port_.isActive(); }
+  bool linkIsUp() const override { return port_.device->events().isActive(port_.number); }
 
   Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) override {
-    auto lane = VerbsLane::open(port_, plan_.connectors, spec.side);
-    BRAID_TRY(lane.status());
-    LaneStyle style{spec.role, spec.side};
+    if (spec.role == LaneRole::kBulk) BRAID_TRY(port_.device->checkSpareLane());
+    LaneStyle style{
+        .role = spec.role, .completesEarly = plan_.completesEarly, .compression = settings_.compression};
     // Only a write without an immediate may be routed out of order.
     if (settings_.adaptiveRouting.value_or(plan_.adaptiveRouting) != 0) {
       style.separateNoticeBytes = settings_.adaptiveRoutingBytes.value_or(kStockAdaptiveRoutingBytes);
     }
+    std::unique_ptr<VerbsLane> lane;
+    if (spec.side == Side::kSender) {
+      lane = std::make_unique<SendingLane>(port_, style);
+    } else {
+      lane = std::make_unique<ReceivingLane>(port_, spec.role);
+    }
+    BRAID_TRY(lane->open(plan_.connectors, spec));
     const VerbsOffer own{.scratch = spec.side == Side::kReceiver ? port_.device->scratchWindow() : Window(),
                          .trafficClass = spec.trafficClass,
-                         .tearsLines = plan_.tearsLines,
+                         .stages = plan_.ll128Guard == RailPlan::Ll128Guard::kStaging,
                          .gpuMemory = loopback_ != nullptr};
-    return {std::make_unique<VerbsSetup>(std::move(*lane), style, own)};
+    return {std::make_unique<VerbsSetup>(std::move(lane), spec.side, style, own)};
   }
 
   Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) override {
@@ -121,6 +134,8 @@ class VerbsRail final : public Rail {
                                           settings_.flushDisabled != 1)};
   }
 
+  Result<bool> hasFlushed(uint64_t ticket) override { return loopback_->hasRead(ticket); }
+
  private:
   const Port port_;
   const RailPlan plan_;
@@ -129,13 +144,13 @@ class VerbsRail final : public Rail {
 };
 
 Capabilities capabilitiesOf(const Device& device, const RailPlan& plan, const Settings& settings) {
-  const int queuePairs = settings.queuePairs.value_or(plan.queuePairs);
-  // Only bulk lanes have cells large enough for staging at speed.
-  return {.bulkLanes = static_cast<uint32_t>(queuePairs > 1 || plan.tearsLines ? queuePairs : 0),
+  const bool mayReachGpu = plan.ll128Guard == RailPlan::Ll128Guard::kNone;
+  return {.confirms = true,
+          .bulkLanes = static_cast<uint32_t>(settings.queuePairs.value_or(plan.queuePairs)),
           .splitsMessages = settings.splitOnQueuePairs.value_or(plan.splitsMessages) != 0,
           .maxEagerBytes = kMaxEagerBytes,
-          .gpuMemory = device.hasPeerMemory() && plan.driverHasPeerMemory && !plan.tearsLines,
-          .dmaBuf = device.hasDmaBuf() && !plan.tearsLines};
+          .gpuMemory = device.hasPeerMemory() && plan.driverHasPeerMemory && mayReachGpu,
+          .dmaBuf = device.hasDmaBuf() && mayReachGpu};
 }
 
 // GPU memory is offered only once the way to it has been seen to work.
@@ -152,6 +167,19 @@ std::unique_ptr<Loopback> openLoopback(const Port& port, const RailPlan& plan, C
 uint64_t guidOf(const Device& device) {
   const uint64_t guid = device.attributes().node_guid;
   return guid != 0 ? guid : std::hash<std::string>()(device.name());
+}
+
+std::optional<Subnet> subnetOf(const Host& host, const Port& port) {
+  const IpAddress address = port.gid.address();
+  if (port.isInfiniBand() || port.device->isIwarp() || address.isLinkLocal()) return std::nullopt;
+  Subnet subnet{address, address.version == 4 ? 24 : 64};
+  for (const Interface& interface : host.allInterfaces) {
+    if (const auto own = std::ranges::find(interface.addresses, address, &Subnet::address);
+        own != interface.addresses.end())
+      subnet = *own;
+  }
+  if (address.version == 4) subnet.prefix = host.settings.subnetPrefix.value_or(subnet.prefix);
+  return subnet;
 }
 
 }  // namespace
@@ -178,8 +206,9 @@ std::unique_ptr<Rail> makeRail(const Host& host, Port port, RailPlan plan) {
       .reachesGpuForOthers = port.device->hasPeerMemory() || port.device->hasDmaBuf(),
       .stockNumber = port.stockNumber,
       .place = host.settings.ibDevices.placeOf(port.device->name(), port.number),
+      .subnet = subnetOf(host, port),
       .summary = format("%s (%s, %s, %d Mb/s, %s%s)", port.name().c_str(), plan.fabric, plan.path.c_str(),
-                        plan.speedMbps, memory, plan.tearsLines ? ", staged" : ""),
+                        plan.speedMbps, memory, kGuardWords[static_cast<size_t>(plan.ll128Guard)]),
       .capabilities = can};
   return std::make_unique<VerbsRail>(std::move(info), std::move(port), std::move(plan), host.settings,
                                      std::move(loopback));

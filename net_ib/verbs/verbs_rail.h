@@ -17,9 +17,14 @@ struct RailPlan {
   int queuePairs;
   bool splitsMessages;
   bool adaptiveRouting = false;
-  // Whether a 128-byte line may land in pieces while LL128 may be in use. The rail then stages what it
-  // receives, and offers no GPU memory.
-  bool tearsLines = false;
+  bool completesEarly = false;  // as in LaneStyle
+  // What keeps LL128 right where its lines may land in pieces.
+  enum class Ll128Guard : uint8_t {
+    kNone,
+    kHostMemory,  // without GPU-direct, NCCL does not pick it
+    kStaging,     // that too, and the CPU places what arrives
+  };
+  Ll128Guard ll128Guard = Ll128Guard::kNone;
   bool driverHasPeerMemory = true;
 };
 

@@ -230,16 +230,18 @@ nccl::Result irecv(void* recvComm, int n, void** data, Size* sizes, int* tags, v
 template nccl::Result irecv(void*, int, void**, int*, int*, void**, void**);
 template nccl::Result irecv(void*, int, void**, size_t*, int*, void**, void**);
 
-// One flush covers all buffers. It has finished on return, which a null request says.
+// One flush covers all buffers. A null request says that it has finished.
 nccl::Result iflush(void* recvComm, int n, void** data, int* sizes, void** mhandles, void** request) {
   *request = nullptr;
   return guarded([&] {
     BRAID_TRY(checkOwn(*asConnection(recvComm)));
     for (int i = 0; mhandles != nullptr && i < n; ++i) {
       const auto* memory = static_cast<const Registration*>(mhandles[i]);
-      if (sizes[i] > 0 && memory != nullptr && memory->onGpu())
-        return logged(static_cast<RecvConnection*>(asConnection(recvComm))
-                          ->flush(*memory, static_cast<std::byte*>(data[i])));
+      if (sizes[i] <= 0 || memory == nullptr || !memory->onGpu()) continue;
+      auto started = static_cast<RecvConnection*>(asConnection(recvComm))
+                         ->flush(*memory, static_cast<std::byte*>(data[i]));
+      if (started.ok()) *request = *started;
+      return logged(started.status());
     }
     return Status();
   });

@@ -131,6 +131,10 @@ void TunerContext::chooseBlind(const tuner::Call& call, bool offloads, int* algo
   } else {
     for (int entry = 0; entry < std::ssize(table); ++entry)
       table[entry] = implements(tuner::choiceAt(entry).algorithm, call.collective) ? 1 : tuner::kExcluded;
+    // eRDMA relies on NCCL's own rule for LL128, which these releases would let a tuner overrule.
+    for (int entry = 0; netInUse().transport == "erdma" && entry < std::ssize(table); ++entry) {
+      if (tuner::choiceAt(entry).protocol == Protocol::kLl128) table[entry] = tuner::kExcluded;
+    }
   }
   // NCCL may well prefer one of those, and then the model has nothing to compare with.
   if (offloads && call.collective == tuner::Collective::kAllReduce) {

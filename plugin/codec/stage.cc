@@ -22,6 +22,11 @@ constexpr double kMaxMovingShare = 0.6;
 constexpr double kMaxBusyShare = 0.9;
 constexpr Duration kLoadWindow = 8ms;
 
+// A NIC can have a queue and still outrun the codec. One thread keeps up with this rate while it also decodes
+// the other direction. Completions come in steps, so measuring it takes a longer look.
+constexpr double kMaxNicBytesPerSecond = 1.5e9;
+constexpr Duration kNicQueueTime = 2ms;
+
 // NCCL's thread spins, so its processor time says nothing. The time in useful calls does.
 struct ThreadLoad {
   void add(Duration& kind, Time start, Time now) {
@@ -38,6 +43,7 @@ struct ThreadLoad {
   Duration moving{};
   Duration coding{};
   bool isFull = false;
+  uint64_t movedByNic = 0;
 };
 
 thread_local ThreadLoad threadLoad;
@@ -73,11 +79,13 @@ Status decodePiece(const Piece& piece, const std::byte* coded, std::span<std::by
 
 void MovingTime::count() const { threadLoad.add(threadLoad.moving, start_, Clock::now()); }
 
+void countMovedByNic(uint64_t bytes) { threadLoad.movedByNic += bytes; }
+
 bool Gate::isOpen() const { return mode_ == Compression::kAlways || (queueScore_ > 0 && !threadLoad.isFull); }
 
 void Gate::noteSent(uint64_t bytes) {
   if (mode_ != Compression::kAuto || mark_) return;
-  if (const Time now = Clock::now(); now >= nextMark_) mark_ = {bytes, now};
+  if (const Time now = Clock::now(); now >= nextMark_) mark_ = {bytes, now, threadLoad.movedByNic};
 }
 
 void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
@@ -85,7 +93,10 @@ void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
   if (progress) minRoundTrip_ = progress->minRoundTrip;
   const Duration lateness = now - mark_->at - lookAfter();
   if (lateness < Duration::zero()) return;
-  if (progress && progress->deliveredBytes + kMinQueuedBytes <= mark_->bytes) {
+  if (static_cast<double>(threadLoad.movedByNic - mark_->movedByNic) >
+      kMaxNicBytesPerSecond * secondsOf(now - mark_->at)) {
+    queueScore_ = 0;
+  } else if (progress && progress->deliveredBytes + kMinQueuedBytes <= mark_->bytes) {
     queueScore_ = std::min(queueScore_ + kScoreForAQueue, kMaxQueueScore);
   } else if (lateness < kMaxLateness) {
     queueScore_ = std::max(queueScore_ - 1, 0);
@@ -94,6 +105,8 @@ void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
   mark_.reset();
 }
 
-Duration Gate::lookAfter() const { return minRoundTrip_ + kQueueTime; }
+Duration Gate::lookAfter() const {
+  return minRoundTrip_ + (mover_ == Mover::kNic ? kNicQueueTime : kQueueTime);
+}
 
 }  // namespace braid::codec

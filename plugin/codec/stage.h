@@ -39,6 +39,9 @@ class MovingTime {
   const Time start_;
 };
 
+// For lanes whose sending costs the thread no time.
+void countMovedByNic(uint64_t bytes);
+
 // Says whether coding pays on one lane: while its bytes queue for the link, and the thread has time to spare.
 // Once coding holds the link up, the queue empties, and pieces go as they are until it is back.
 class Gate {
@@ -48,7 +51,9 @@ class Gate {
     Duration minRoundTrip;
   };
 
-  explicit Gate(Compression mode) : mode_(mode) {}
+  enum class Mover : uint8_t { kKernel, kNic };
+
+  explicit Gate(Compression mode, Mover mover = Mover::kKernel) : mode_(mode), mover_(mover) {}
 
   bool isOpen() const;
 
@@ -63,11 +68,13 @@ class Gate {
   struct Mark {
     uint64_t bytes;
     Time at;
+    uint64_t movedByNic;  // for all lanes of the thread
   };
 
   Duration lookAfter() const;
 
   const Compression mode_;
+  const Mover mover_;
   std::optional<Mark> mark_;
   Time nextMark_{};
   Duration minRoundTrip_{};

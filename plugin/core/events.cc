@@ -37,6 +37,8 @@ std::string wordsFor(const Event& event) {
              ". Check the routes, and net.ipv4.conf.*.rp_filter on both hosts";
     case Event::Kind::kOtherRail:
       return "going on without " + path + ", over " + other;
+    case Event::Kind::kSlowLane:
+      return "still connecting " + path + " to " + peer;
   }
   return {};
 }
@@ -84,6 +86,12 @@ Status noAnswer(bool inSetup) {
   return {Blame::kPeer, inSetup ? "a test message got no answer" : "no answer", Code::kSilent};
 }
 
+Status otherSubnet(const Subnet& own, const IpAddress& peers) {
+  return {Blame::kPeer,
+          format("the peer's port has %s, which is not in %s/%d, and NCCL_IB_SUBNET_AWARE_ROUTING is 1",
+                 peers.text().c_str(), own.address.text().c_str(), own.prefix)};
+}
+
 Status heldBack() { return {Blame::kPeer, "it failed a moment ago"}; }
 
 Status unknownListener() {
@@ -106,6 +114,13 @@ Status noCommonFabric(const std::string& senders, const std::string& receivers) 
   return {Blame::kUsage, "the sender uses " + senders + " and the receiver " + receivers +
                              ", and NCCL_BRAID_TRANSPORT allows nothing that both have. Give every rank the "
                              "same value"};
+}
+
+Status lostByNic() {
+  return {
+      Blame::kSystem,
+      "the peer's NIC acknowledged a message and then lost it, so it cannot be sent again; see `dmesg` there",
+      Code::kPeerFailed};
 }
 
 Status aborted() {

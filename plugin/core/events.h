@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "plugin/base/net/address.h"
 #include "plugin/base/util/clock.h"
 #include "plugin/base/util/status.h"
 #include "plugin/core/wire/tuner_digest.h"
@@ -23,6 +24,7 @@ struct Event {
     kStillConnecting,
     kOtherRoute,
     kOtherRail,
+    kSlowLane,
   };
 
   Kind kind;
@@ -50,6 +52,7 @@ Status shortOfSockets();
 // Of a dial:
 Status noAnswer(bool inSetup);
 Status heldBack();
+Status otherSubnet(const Subnet& own, const IpAddress& peers);
 Status unknownListener();
 Status controlSocketLost();
 Status laneGivenUp();
@@ -58,6 +61,7 @@ Status noCommonFabric(const std::string& senders, const std::string& receivers);
 
 // Of a connection:
 Status aborted();
+Status lostByNic();
 Status closed(const Status& reason);
 Status reportedByPeer(Blame blame, Code code, const std::string& text);
 Status peerClosed();

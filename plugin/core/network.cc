@@ -205,7 +205,8 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
   if (routes.empty()) return Status(Blame::kUsage, "the peer's handle is damaged");
   handle.attempt = newTicket();
   auto attempt = std::make_shared<ConnectAttempt>(
-      DialPlan{plane_, plane_.peers.of(processOf(handle.token)), own, handle.token, *caller, trafficClass},
+      DialPlan{plane_, plane_.peers.of(processOf(handle.token)), own, handle.token, *caller, trafficClass,
+               own.rails[0]->nextTurn()},
       routes, fallsBack ? own.can().bulkLanes : handle.bulkLanes);
   attempts_.emplace(handle.attempt, Attempt{context, attempt});
   return attempt;

@@ -24,11 +24,15 @@ inline constexpr uint32_t kLineBytes = 128;
 // How many buffers a receiver can have granted at once.
 inline constexpr uint32_t kMaxSlots = 256;
 
+// The largest message that can travel as one chunk which is its own claim.
+inline constexpr uint32_t kMaxClaimingBytes = 2 << 20;
+
 // Where a chunk belongs: `offset` bytes into the buffer that the receiver granted as `slot`.
 struct Target {
   Window window;
   uint32_t offset = 0;
   uint16_t slot = 0;
+  bool onGpu = false;
 };
 
 // Packets are small, arrive in order, and go wherever the receiver then says. Chunks go to their target.
@@ -40,12 +44,18 @@ struct Frame {
   Kind kind = Kind::kPacket;
   // Of a packet: the payload stays unchanged until the peer has it, and the headroom before it is the lane's.
   bool kept = false;
+  // Of a chunk on a message lane that confirms: it is a whole message, and no packet has claimed its buffer.
+  bool claims = false;
   uint32_t size = 0;
   const std::byte* data = nullptr;  // of a packet: always host memory
   const Region* region = nullptr;   // of a chunk
   Label label{};                    // of a packet
   Target target{};                  // of a chunk
 };
+
+inline Status malformed(const std::string& what) {
+  return {Blame::kPeer, "malformed frame: " + what, Code::kMalformed};
+}
 
 // Takes what arrives on a lane. Lanes write to the addresses it gives in address order only.
 class LaneSink {
@@ -61,6 +71,8 @@ class LaneSink {
   virtual std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) = 0;
   // Chunks may be reported in pieces.
   virtual Status chunkLanded(uint16_t slot, uint32_t size) = 0;
+  // Comes before any piece of a chunk that claims, and in order with the packets.
+  virtual Status claimed(uint16_t /*slot*/, uint32_t /*size*/) { return malformed("a stray claim"); }
 
  protected:
   ~LaneSink() = default;
@@ -89,12 +101,16 @@ class Lane {
   // A taken packet's payload is free again; a chunk's stays in use until it is settled.
   virtual Result<size_t> send(std::span<const Frame> frames) = 0;
 
-  // How many of the frames ever taken will arrive even if this process ends now. For chunks it only
-  // has to mean that their memory is free once they have landed.
+  // How many of the frames ever taken will arrive even if this process ends now. Unless the rail confirms,
+  // for chunks it only has to mean that their memory is free once they have landed.
   virtual uint64_t settled() = 0;
 
   // Delivers what has arrived, always to the same sink. A failure comes after all that preceded it.
   virtual Status poll(LaneSink& sink) = 0;
+
+  // For a receiver on a rail that confirms, before the fence: stops the lane, and delivers all that the
+  // sender may have seen settled. It fails if the lane cannot be stopped.
+  virtual Status drain(LaneSink& /*sink*/) { return {}; }
 
   // The lane has been idle for a while: it should give back memory and make polling cheap.
   virtual void rest() {}
@@ -114,10 +130,6 @@ class Lane {
 inline bool isFinal(const Status& failure) {
   return failure.blame() == Blame::kUsage ||
          (failure.code() >= Code::kMalformed && failure.code() <= Code::kPeerFailed);
-}
-
-inline Status malformed(const std::string& what) {
-  return {Blame::kPeer, "malformed frame: " + what, Code::kMalformed};
 }
 
 }  // namespace braid

@@ -33,7 +33,11 @@ struct Capabilities {
   bool ridesHandshake = false;   // the handshake's socket is the lane, so its route chooses the NICs
   // Once a lane is destroyed, nothing that its peer has sent can land. Without that there is no replay.
   bool fences = true;
-  uint32_t bulkLanes = 0;  // how many a busy connection should have
+  // The peer's NIC has placed a frame that is settled. A message then needs no acknowledgement, and sending
+  // costs no system call.
+  bool confirms = false;
+  // How many a busy connection should have. On a rail that confirms, the message lane counts as one.
+  uint32_t bulkLanes = 0;
   // Messages smaller than two chunks are not spread.
   uint32_t minChunkBytes = 64 << 10;
   bool splitsMessages = true;  // otherwise each goes whole to one bulk lane
@@ -57,7 +61,8 @@ struct RailInfo {
   // If stock NCCL knows an RDMA adapter by this name: its number in stock's list, or -1 if that is unknown.
   std::optional<int> stockNumber;
   RailAndPlane place;
-  std::string summary;  // for the start-up line
+  std::optional<Subnet> subnet;  // of a RoCE port
+  std::string summary;           // for the start-up line
   Capabilities capabilities;
 };
 
@@ -65,6 +70,7 @@ struct LaneSpec {
   Side side;
   LaneRole role;
   int trafficClass = -1;  // the communicator's, which only the sender knows
+  uint32_t turn = 0;      // of a sender: neighbouring numbers should take different links of a bonded port
 };
 
 // What one side tells the other about its end of a lane.
@@ -78,8 +84,12 @@ class LaneSetup {
   // The sender offers and then meets; the receiver meets and then offers.
   virtual Offer offer() const = 0;
   virtual Status meet(const Offer& peers) = 0;
+  // The receiver polls this until true before it offers.
+  virtual Result<bool> canOffer() { return true; }
   // Polled until true.
   virtual Result<bool> ready() = 0;
+  // What may be wrong if that takes long.
+  virtual Status likelyFault() const { return {}; }
   // The lane gets the handshake's socket, with nothing left in it, to use as it likes.
   virtual std::unique_ptr<Lane> finish(Fd socket) = 0;
 };
@@ -96,6 +106,8 @@ class Rail {
 
   virtual Result<std::unique_ptr<LaneSetup>> openLane(const LaneSpec& spec) = 0;
   virtual Result<std::unique_ptr<Region>> registerMemory(const Memory& memory) = 0;
+  // Polled with what a region's startFlush() gave, until true.
+  virtual Result<bool> hasFlushed(uint64_t /*ticket*/) { return true; }
 
  private:
   RailInfo info_;

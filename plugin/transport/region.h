@@ -43,6 +43,11 @@ class Region {
 
   // On return the GPU sees all that has landed.
   virtual Status flush(const std::byte* /*data*/) const { return {}; }
+  // The same without waiting. It gives a ticket for the rail, or 0 if the flush is over already.
+  virtual Result<uint64_t> startFlush(const std::byte* data) const {
+    BRAID_TRY(flush(data));
+    return uint64_t{0};
+  }
 
  private:
   MemoryKind kind_;

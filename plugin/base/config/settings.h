@@ -58,6 +58,7 @@ struct Settings {
 
   bool llExcluded = false;
   bool ll128Excluded = false;
+  bool ll128Forced = false;  // NCCL then runs it on any path
   std::optional<int> mergeNics;
   std::optional<int> ibPciOrder;
   std::optional<int> ibDisabled;
@@ -66,6 +67,9 @@ struct Settings {
   std::optional<int> gidIpVersion;
   std::optional<Subnet> gidRange;
   std::optional<int> roceVersion;
+  std::optional<int> subnetAware;
+  std::optional<int> subnetPrefix;
+  std::optional<int> ece;
   std::optional<int> routableGidIndex;
   std::optional<int> ibTimeout;
   std::optional<int> ibRetries;

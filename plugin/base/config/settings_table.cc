@@ -188,6 +188,7 @@ bool excludesProtocol(const std::string& value, const char* protocol) {
 Status parseProtocols(const std::string& value, Settings& into) {
   into.llExcluded = excludesProtocol(value, "ll");
   into.ll128Excluded = excludesProtocol(value, "ll128");
+  into.ll128Forced = !into.ll128Excluded;
   return noteRestriction(value, into);
 }
 
@@ -312,8 +313,8 @@ constexpr SettingSpec kTable[] = {
     {"NCCL_IB_QPS_PER_CONNECTION",
      kRdma,
      parseStockNumber<&Settings::queuePairs, 1, 64>,
-     {"2; eRDMA 4"},
-     "Queue pairs for large messages, up to 64. Above 1, they are in addition to the one for small messages"},
+     {"1; eRDMA 4"},
+     "Queue pairs of a connection, up to 64. All but one open at its first large message"},
     {"NCCL_IB_SPLIT_DATA_ON_QPS",
      kRdma,
      parseStockNumber<&Settings::splitOnQueuePairs, 0, 1>,
@@ -341,6 +342,21 @@ constexpr SettingSpec kTable[] = {
      "A queue pair sends again after 4.096 us times 2 to this power. If it is set, Braid "
      "[leaves](recovery.md#recovery) no silent port sooner"},
     {"NCCL_IB_RETRY_CNT", kRdma, parseIbRetrying<&Settings::ibRetries, 7>, {"7"}, "How often it sends again"},
+    {"NCCL_IB_SUBNET_AWARE_ROUTING",
+     kRdma,
+     parseStockNumber<&Settings::subnetAware, 0, 1>,
+     {"0"},
+     "1 [pairs ports](rdma.md#which-ports-pair) by subnet without trying the ones that NCCL chose"},
+    {"NCCL_IB_SUBNET_PREFIX_LEN",
+     kRdma,
+     parseStockNumber<&Settings::subnetPrefix, 1, 32>,
+     {"the interface's, or 24"},
+     "The length of an IPv4 subnet's prefix"},
+    {"NCCL_IB_ECE_ENABLE",
+     kRdma,
+     parseStockNumber<&Settings::ece, 0, 1>,
+     {"1"},
+     "0 keeps the NICs from agreeing on their vendor's options, such as selective repeat"},
     {"NCCL_IB_PKEY",
      kRdma,
      parseStockNumber<&Settings::partitionIndex, 0, UINT16_MAX>,
@@ -370,8 +386,9 @@ constexpr SettingSpec kTable[] = {
      kRdma,
      parseProtocols,
      {},
-     "NCCL applies it. If it excludes LL128 for every collective, [eRDMA](erdma.md#mtu-and-ll128) need not "
-     "stage, and any port may [stand in](recovery.md#gpu-memory) for another"},
+     "NCCL applies it. If it excludes LL128 for every collective, any port may [stand "
+     "in](recovery.md#gpu-memory) for another. Any other value can make [eRDMA](erdma.md#mtu-and-ll128) copy "
+     "what it receives"},
     {"NCCL_ALGO", kOther, noteRestriction, {}, "The tuner never picks what it excludes"},
     {"NCCL_TOPO_FILE",
      kOther,

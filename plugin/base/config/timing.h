@@ -54,6 +54,14 @@ inline constexpr std::chrono::seconds kSlowKeepalive = 10s;
 // A queue pair that waits is probed with a read, and its socket is asked whether the peer has ended.
 inline constexpr Duration kRdmaProbeInterval = 600ms;
 inline constexpr Duration kRdmaSocketInterval = 100ms;
+// A port's events tell of its link. This is for a driver that has none.
+inline constexpr Duration kPortQueryInterval = 400ms;
+// A queue pair that has been stopped completes its receives well within this.
+inline constexpr Duration kDrainTime = 200ms;
+// A RoCE queue pair whose neighbour is known connects within this, so its caller waits.
+inline constexpr Duration kUsualTimeToConnect = 3ms;
+// First connects pass over rails that have failed, unless all others fail too.
+inline constexpr Duration kLaneFailureLifetime = 300s;
 
 // Death
 
@@ -120,6 +128,7 @@ inline constexpr Duration kPeerLinger = 1s;
 
 // Connections to a peer find the same change within this time, and share one warning.
 inline constexpr Duration kSameEvent = 5s;
+inline constexpr Duration kSlowLaneWorthAWarning = 5s;
 inline constexpr Duration kNoAnswerWorthAWarning = 30s;
 inline constexpr Duration kUnpolledListenerWorthAWarning = 60s;
 

@@ -16,16 +16,6 @@ namespace {
 using CoreSet = std::array<cpu_set_t, 8>;  // one set holds only 1,024 cores
 constexpr int kMaxCores = sizeof(CoreSet) * 8;
 
-int ranksOnThisHost() {
-  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "HOROVOD_LOCAL_SIZE",
-                           "MPI_LOCALNRANKS", "SLURM_NTASKS_PER_NODE"}) {
-    const char* value = std::getenv(name);
-    const int64_t ranks = parseInteger(value == nullptr ? "" : value).value_or(0);
-    if (ranks > 0) return static_cast<int>(std::min<int64_t>(ranks, kMaxCores));
-  }
-  return 1;
-}
-
 std::optional<int> quotaOf(const std::string& folder) {
   std::vector<std::string> fields = split(readSmallFile(folder + "/cpu.max"), ' ');
   if (fields.size() != 2) {
@@ -65,6 +55,16 @@ int usableCores() {
 }
 
 // A launcher may have bound each rank to cores of its own, so it is the container's that are divided.
+int ranksOnThisHost() {
+  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "HOROVOD_LOCAL_SIZE",
+                           "MPI_LOCALNRANKS", "SLURM_NTASKS_PER_NODE"}) {
+    const char* value = std::getenv(name);
+    const int64_t ranks = parseInteger(value == nullptr ? "" : value).value_or(0);
+    if (ranks > 0) return static_cast<int>(std::min<int64_t>(ranks, kMaxCores));
+  }
+  return 1;
+}
+
 int coresOfThisRank(const std::string& root) {
   int shared = cgroupCores(root).value_or(INT_MAX);
   for (const char* list : {"/sys/fs/cgroup/cpuset.cpus.effective",

@@ -14,7 +14,10 @@ std::optional<int> cgroupCores(const std::string& root = "");
 // How many cores the calling thread can keep busy, given its affinity and the cgroup quota.
 int usableCores();
 
-// The same, less what the host's other ranks need. The launcher's variables say how many there are.
+// As the launcher's variables say, or 1.
+int ranksOnThisHost();
+
+// The usable cores, less what the host's other ranks need.
 int coresOfThisRank(const std::string& root = "");
 
 // The cores of a list such as "0-3,8".

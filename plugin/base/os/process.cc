@@ -30,16 +30,20 @@ void enterChild() {
   pthread_atfork([] { forkMutex.lock(); }, [] { forkMutex.unlock(); }, enterChild);
 }
 
-[[noreturn]] void repeat(const char* name, const std::function<void()>& step) {
-  pthread_setname_np(pthread_self(), name);
-  for (;;) {
-    try {
-      step();
-    } catch (const std::exception& error) {
-      log::warn(format("thread %s: %s", name, error.what()));
-      std::this_thread::sleep_for(std::chrono::seconds(1));
-    }
+// False if it threw.
+bool runGuarded(const char* name, const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    log::warn(format("thread %s: %s", name, error.what()));
+    return false;
   }
+}
+
+void runNamed(const char* name, const std::function<void()>& work) {
+  pthread_setname_np(pthread_self(), name);
+  runGuarded(name, work);
 }
 
 }  // namespace
@@ -58,13 +62,21 @@ std::string hostName() {
 }
 
 Status startThread(const char* name, std::function<void()> step) {
+  return runOnThread(name, [name, step = std::move(step)] {
+    for (;;) {
+      if (!runGuarded(name, step)) std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
+  });
+}
+
+Status runOnThread(const char* name, std::function<void()> work) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   Status status;
   try {
-    std::thread(repeat, name, std::move(step)).detach();
+    std::thread(runNamed, name, std::move(work)).detach();
   } catch (const std::system_error& error) {
     status = Status::fromErrno(format("cannot start thread %s", name), error.code().value());
   }

@@ -62,7 +62,9 @@ T& perProcess() {
 
 std::string hostName();
 
-// Calls `step` for ever on a new thread that takes none of the application's signals.
+// Calls `work` on a new thread that takes none of the application's signals.
+Status runOnThread(const char* name, std::function<void()> work);
+// The same, for ever.
 Status startThread(const char* name, std::function<void()> step);
 
 }  // namespace braid

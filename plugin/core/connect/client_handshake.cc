@@ -25,7 +25,10 @@ ClientHandshake::ClientHandshake(const DialPlan& plan, const Path& path, const D
     : peer_(plan.peer),
       address_(path.route.destination.address),
       rail_(path.ownRail),
+      ownRail_(*plan.device.rails[rail_]),
+      settings_(plan.plane.host.settings),
       needsReturnLane_(plan.device.can(rail_).needsReturnLane),
+      isGuess_(request.isGuess),
       hello_{.kind = Hello::Kind::kLane, .token = plan.token, .caller = plan.caller, .epoch = request.epoch} {
   using Purpose = DialRequest::Purpose;
   if (request.purpose == Purpose::kReconnect) {
@@ -65,7 +68,8 @@ Status ClientHandshake::describeLane(const DialPlan& plan, Rail& rail) {
   BRAID_TRY(railList.status());
   hello_.railList = *railList;
   BRAID_TRY(checkLink(rail));
-  auto setup = rail.openLane({Side::kSender, hello_.role, plan.trafficClass});
+  const uint32_t turn = plan.turn + (hello_.role == LaneRole::kBulk ? hello_.bulkIndex + 1 : 0);
+  auto setup = rail.openLane({Side::kSender, hello_.role, plan.trafficClass, turn});
   BRAID_TRY(setup.status());
   setup_ = std::move(*setup);
   hello_.offer = setup_->offer();
@@ -126,9 +130,19 @@ void ClientHandshake::handleAnswer(const Hello& heard) {
     stage_ = Stage::kReady;
   } else if (!heard.railList.isSound()) {
     fail(Stage::kNoLane, malformed("a hello with a damaged list of rails"));
+  } else if (const Status objection = objectionTo(heard.railList); !objection.ok()) {
+    fail(Stage::kNoLane, objection);
   } else if (const Status met = setup_->meet(heard.offer); !met.ok()) {
     fail(Stage::kNoLane, met);
   }
+}
+
+Status ClientHandshake::objectionTo(const RailList& peers) const {
+  const RailInfo& own = ownRail_.rail().info();
+  if (!isGuess_ || own.capabilities.ridesHandshake) return {};
+  if (own.subnet && isCabledElsewhere(settings_, own, peers, 0))
+    return errors::otherSubnet(*own.subnet, peers.rails[0].address);
+  return peer_->laneFailure(Path::pairOf(ownRail_.id(), peers.rails[0].id));
 }
 
 void ClientHandshake::prepare() {
@@ -148,6 +162,15 @@ void ClientHandshake::prepare() {
   auto ready = setup_->ready();
   if (!ready.ok()) return fail(Stage::kNoLane, ready.status());
   if (*ready && *joined) stage_ = Stage::kReady;
+  // The transport gets as long as it does on stock, but nobody should have to wait that out to hear why.
+  if (!*ready && isGuess_ && timing::now() - answeredAt_ > timing::kSlowLaneWorthAWarning &&
+      !std::exchange(warnedOfDelay_, true)) {
+    peer_->tell({.kind = Event::Kind::kSlowLane,
+                 .peer = answer()->name,
+                 .path = ownRail_.rail().info().name,
+                 .cause = setup_->likelyFault()},
+                ownRail_.id());
+  }
 }
 
 Result<OpenedLane> ClientHandshake::commit() {

@@ -15,6 +15,7 @@ struct DialPlan {
   Token token;  // of the peer's end
   Token caller;
   int trafficClass = -1;
+  uint32_t turn = 0;  // among the connections of its first rail
 };
 
 // The calling side of a handshake: for a lane, or for a receiver's reconnect request.
@@ -32,13 +33,17 @@ class ClientHandshake final : public Dial {
   Status describeLane(const DialPlan& plan, Rail& rail);
   bool awaitControlSocket();
   void handleAnswer(const Hello& answer);
+  Status objectionTo(const RailList& peers) const;
   void prepare();
   void fail(Stage stage, const Status& cause);
 
   const std::shared_ptr<Peer> peer_;
   const IpAddress address_;
   const uint8_t rail_;
+  const WatchedRail& ownRail_;
+  const Settings& settings_;
   const bool needsReturnLane_;
+  const bool isGuess_;
   Hello hello_;
   Stage stage_ = Stage::kConnecting;
   CloseRecord failure_;
@@ -47,6 +52,7 @@ class ClientHandshake final : public Dial {
   std::unique_ptr<LaneSetup> setup_;
   std::optional<HelloExchange> exchange_;
   bool helloIsSet_ = false;
+  bool warnedOfDelay_ = false;
   Time answeredAt_{};
   Duration roundTrip_{};
 };

@@ -20,14 +20,15 @@ ConnectAttempt::ConnectAttempt(DialPlan plan, const std::vector<Route>& routes, 
   std::vector<Path> paths;
   paths.reserve(routes.size());
   for (const Route& route : routes) paths.push_back({route});
-  search(std::move(paths));
+  search(std::move(paths), true);
 }
 
-void ConnectAttempt::search(std::vector<Path> paths) {
+void ConnectAttempt::search(std::vector<Path> paths, bool isGuess) {
   search_.reset();
   candidates_.paths = std::move(paths);
   errors_.assign(candidates_.paths.size(), 0);
-  PathSearch::Plan plan{.order = std::vector<size_t>(errors_.size()), .pace = Pace::kConnect};
+  PathSearch::Plan plan{
+      .order = std::vector<size_t>(errors_.size()), .pace = Pace::kConnect, .request = {.isGuess = isGuess}};
   std::iota(plan.order.begin(), plan.order.end(), 0);
   plan.backoff = [&settings = plan_->plane.host.settings](uint32_t failures) {
     const Duration sleep =
@@ -102,24 +103,34 @@ Status ConnectAttempt::noteFailure(const PathSearch::Outcome& outcome, Time now)
 
 // Each gets one try. A setting that is wrong would be wrong on all.
 Status ConnectAttempt::tryOtherRails(const PathSearch::Outcome& outcome) {
-  if (!railFailure_.ok()) return {};
+  Peer& peer = *plan_->peer;
+  if (!railFailure_.ok()) {
+    peer.noteLaneFailure(candidates_.paths[outcome.path].pair(), outcome.cause);
+    return {};
+  }
   const Hello* answer = outcome.dial->answer();
   if (answer == nullptr) return outcome.cause;
   Status cause = outcome.cause.within("connecting to " + peerName(outcome));
   if (cause.blame() == Blame::kUsage || !answer->railList.isSound() || plan_->device.can().ridesHandshake)
     return cause;
   const Path failed = candidates_.paths[outcome.path];
+  const uint32_t guessed = Path::pairOf(plan_->device.rails[0]->id(), answer->railList.rails[0].id);
+  // Rails that failed earlier were not really tried just now, so they stay as a last resort.
+  const bool wasTried = peer.laneFailure(guessed).ok();
+  if (wasTried) peer.noteLaneFailure(guessed, outcome.cause);
   std::vector<Path> others;
   for (Path other : planPaths(plan_->plane.host, plan_->device, answer->railList, failed)) {
-    if ((other.ownRail == 0 && other.peerRail == 0) ||
-        std::ranges::count(others, other.pair(), &Path::pair) != 0)
+    if ((other.pair() == guessed && wasTried) || std::ranges::count(others, other.pair(), &Path::pair) != 0)
       continue;
     if (!plan_->device.can(other.ownRail).ridesHandshake) other.route = failed.route;
     others.push_back(std::move(other));
   }
   if (others.empty()) return cause;
+  std::ranges::stable_sort(others, {}, [&](const Path& path) {
+    return std::pair(!peer.laneFailure(path.pair()).ok(), path.rank);
+  });
   railFailure_ = cause;
-  search(std::move(others));
+  search(std::move(others), false);
   return {};
 }
 
@@ -163,6 +174,8 @@ std::string ConnectAttempt::failuresText() const {
 void ConnectAttempt::tellOfDetours() const {
   const Path& path = candidates_.paths[found_.path];
   if (!railFailure_.ok()) {
+    plan_->peer->noteInUse(path.pair());
+    if (path.ownRail == 0 && path.peerRail == 0) return;
     plan_->peer->tell({.kind = Event::Kind::kOtherRail,
                        .path = plan_->device.rail().info().name,
                        .other = path.text(plan_->device),

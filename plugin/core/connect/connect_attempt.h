@@ -26,7 +26,7 @@ class ConnectAttempt {
   std::optional<wire::EagerLimits> eagerLimits;
 
  private:
-  void search(std::vector<Path> paths);
+  void search(std::vector<Path> paths, bool isGuess);
   Result<bool> advance(Time now);
   Status noteFailure(const PathSearch::Outcome& outcome, Time now);
   Status tryOtherRails(const PathSearch::Outcome& outcome);

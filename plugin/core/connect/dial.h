@@ -40,6 +40,8 @@ struct DialRequest {
   Purpose purpose = Purpose::kMessageLane;
   uint32_t epoch = 0;
   uint8_t bulkIndex = 0;
+  // The rails were chosen before the peer's were known, and the dial ends if others look better.
+  bool isGuess = false;
   // Of a reconnect request:
   PathFault fault;
   Hello::Condition condition{};

@@ -46,6 +46,7 @@ Result<std::vector<RailList::Entry>> ListenSockets::list(const Device& device) {
   for (const WatchedRail* watched : device.rails) {
     const RailInfo& info = watched->rail().info();
     RailList::Entry& rail = rails.emplace_back(RailList::Entry{info.fabric, watched->id()});
+    if (info.subnet) rail.address = info.subnet->address;
     size_t count = 0;
     for (const Entry& entry : entries_) {
       if (entry.interface != info.interface || count == rail.listenAddresses.size()) continue;

@@ -13,7 +13,7 @@ ServerHandshake::~ServerHandshake() {
 }
 
 ServerHandshake::Outcome ServerHandshake::advance() {
-  if (setup_) return awaitCommit();
+  if (setup_) return reply_ ? offerLane() : awaitCommit();
   auto whole = reader_.read([&](std::span<std::byte> room) { return socket_->receive(room); });
   failure_ = whole.status();
   if (!whole.ok()) return Outcome::kUnknownCaller;
@@ -66,10 +66,27 @@ ServerHandshake::Outcome ServerHandshake::answerLane(const Directory::Entry& ent
   }
   Hello reply{.kind = Hello::Kind::kDeclined, .name = plane_.name};
   reply.failure = acceptLane(entry.receiver.get(), reply);
-  if (reply.failure.ok()) {
-    plane_.directory.noteFailure(hello().key(), {}, {});
-    return answer(std::move(reply), Outcome::kPending);
+  if (!reply.failure.ok()) return decline(std::move(reply));
+  plane_.directory.noteFailure(hello().key(), {}, {});
+  reply_ = std::move(reply);
+  return offerLane();
+}
+
+ServerHandshake::Outcome ServerHandshake::offerLane() {
+  auto canOffer = setup_->canOffer();
+  if (canOffer.ok() && !*canOffer) return Outcome::kPending;
+  Hello reply = std::exchange(reply_, std::nullopt).value_or(Hello());
+  reply.failure = canOffer.status();
+  if (!canOffer.ok()) {
+    setup_.reset();
+    return decline(std::move(reply));
   }
+  reply.kind = Hello::Kind::kAccepted;
+  reply.offer = setup_->offer();
+  return answer(std::move(reply), Outcome::kPending);
+}
+
+ServerHandshake::Outcome ServerHandshake::decline(Hello reply) {
   const bool hasOtherRails = device_.rails.size() > 1 || hello().railList.count > 1;
   if (reply.kind == Hello::Kind::kDeclined) {
     failAccept(reply.failure, reply.failure.blame() != Blame::kUsage && hasOtherRails
@@ -107,8 +124,6 @@ Status ServerHandshake::acceptLane(RecvConnection* receiver, Hello& reply) {
   auto setup = device_.rail(*index).openLane({Side::kReceiver, call.role});
   BRAID_TRY(setup.status());
   BRAID_TRY((*setup)->meet(call.offer));
-  reply.kind = Hello::Kind::kAccepted;
-  reply.offer = (*setup)->offer();
   setup_ = std::move(*setup);
   rail_ = *index;
   transportIsReady_ = can.ridesHandshake;

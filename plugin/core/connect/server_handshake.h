@@ -40,6 +40,8 @@ class ServerHandshake {
   Outcome answerLane(const Directory::Entry& entry);
   Status acceptLane(RecvConnection* receiver, Hello& reply);
   Result<uint8_t> railForLane() const;
+  Outcome offerLane();
+  Outcome decline(Hello reply);
   Outcome awaitCommit();
   void handOver();
   PeerPaths peerPaths() const;
@@ -59,6 +61,7 @@ class ServerHandshake {
   Device device_;
   uint8_t rail_ = 0;
   std::unique_ptr<LaneSetup> setup_;
+  std::optional<Hello> reply_;  // until the transport can offer
   std::unique_ptr<Lane> returnLane_;
   bool transportIsReady_ = false;
   bool committed_ = false;

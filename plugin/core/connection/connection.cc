@@ -97,6 +97,7 @@ void Connection::install(OpenedLane opened) {
   fill(place, std::move(opened.lane), side_ == Side::kSender ? senderDepth : 1);
   if (isBulk) return;
   rail_ = opened.rail;
+  confirms_ = railInUse().capabilities.confirms;
   epoch_ = opened.epoch;
   lanes_.needsReturnLane = opened.returnLane != nullptr;
   if (opened.returnLane) fill(lanes_.returns, std::move(opened.returnLane), 1);

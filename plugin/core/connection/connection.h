@@ -22,6 +22,7 @@ class Connection;
 // What NCCL holds between posting an operation and seeing it done.
 struct Request {
   Connection* owner = nullptr;
+  bool isFlush = false;
 };
 
 // What the two ends of a one-way connection have in common: a state, lanes, memory and faults.
@@ -129,6 +130,7 @@ class Connection : public Task, protected LaneSink {
   uint32_t openRequests_ = 0;
   uint32_t epoch_ = 0;
   uint8_t rail_ = 0;                // of the message lane
+  bool confirms_ = false;           // as that rail's capabilities say
   bool released_ = false;           // NCCL has closed its handle
   std::optional<PathFault> fault_;  // what the present recovery began with
 

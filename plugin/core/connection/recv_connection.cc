@@ -25,14 +25,16 @@ Result<Request*> RecvConnection::receive(std::span<const RecvBuffer> buffers, bo
   (*request)->standing = standing;
   if (!standing) meter_.posted(*request, buffers[0].tag);
   noteTraffic();
+  if (confirms_ && !isOver() && grantsDue()) report(false);
   return *request;
 }
 
 Result<bool> RecvConnection::test(Request& request, int* sizes) {
-  auto& receive = static_cast<RecvRequest&>(request);
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) [[unlikely]]
     return false;
+  if (request.isFlush) return testFlush(static_cast<FlushRequest&>(request));
+  auto& receive = static_cast<RecvRequest&>(request);
   if (!done(receive)) {
     progress();
     if (!done(receive)) return isOver() ? Result<bool>(reportFailure()) : false;
@@ -49,9 +51,28 @@ Result<bool> RecvConnection::test(Request& request, int* sizes) {
   return true;
 }
 
-Status RecvConnection::flush(const Registration& memory, const std::byte* data) {
+Result<Request*> RecvConnection::flush(const Registration& memory, const std::byte* data) {
   const std::lock_guard lock(mutex_);
-  return registry_.flush(memory, data);
+  if (FlushRequest* request = flushes_.take()) {
+    *request = {{this, true}, &memory, data};
+    if (registry_.startFlush(memory, data, request->tickets)) return request;
+    flushes_.giveBack(request);
+  }
+  BRAID_TRY(registry_.flush(memory, data));
+  return nullptr;
+}
+
+// After a fault it takes the slow way, which reconnects and tries other NICs.
+Result<bool> RecvConnection::testFlush(FlushRequest& request) {
+  auto flushed = registry_.hasFlushed(request.tickets);
+  if (flushed.ok() && !*flushed) return false;
+  if (!flushed.ok()) {
+    const Status again =
+        registry_.has(request.memory) ? registry_.flush(*request.memory, request.data) : errors::aborted();
+    if (!again.ok()) return reportFailure(again);
+  }
+  flushes_.giveBack(&request);
+  return true;
 }
 
 // The last acknowledgement finishes sends whose own completion the closing would cut off.
@@ -79,16 +100,26 @@ Status RecvConnection::advance(bool inTick) {
   inTick_ = inTick;
   const uint32_t matchedBefore = matcher_.matched();
   Status polled = lanes_.messages ? lanes_.messages->poll(*this) : Status();
-  const Status bulk = pollBulkLanes();
+  // On a rail that confirms, a chunk that has overtaken its claim holds nothing up.
+  const Status bulk = !confirms_ || inTick || matcher_.awaitsChunks() ? pollBulkLanes() : Status();
   // A sender's last messages may have come between the two polls, just before it closed its lanes.
   if (!bulk.ok() && polled.ok() && lanes_.messages) polled = lanes_.messages->poll(*this);
-  senderWaits_ |= matcher_.finishInPlace(reports_ + 1);
+  finishInPlace();
   BRAID_TRY(blaming(lanes_.messages, polled));
   BRAID_TRY(bulk);
-  if (!senderListens_) return {};
+  report(matcher_.matched() == matchedBefore);
+  return {};
+}
 
+void RecvConnection::finishInPlace() {
+  const bool finished = matcher_.finishInPlace(confirms_ ? 0 : reports_ + 1);
+  senderWaits_ |= finished && !confirms_;
+}
+
+void RecvConnection::report(bool idle) {
+  if (!senderListens_) return;
   QueuedLane& back = lanes_.back();
-  if (back.empty() && reportDue(matcher_.matched() == matchedBefore)) sendReport(grantsDue());
+  if (back.empty() && reportDue(idle)) sendReport(grantsDue());
   // A sender that has left may still have messages on their way, even on this very lane.
   if (const Status flushed = back.flush(); !flushed.ok()) {
     settledReports_ = back->settled();
@@ -96,7 +127,6 @@ Status RecvConnection::advance(bool inTick) {
     if (!fault_) fault_ = {flushed, rail_};
     transition(Trigger::kLaneLost);
   }
-  return {};
 }
 
 Status RecvConnection::pollBulkLanes() {
@@ -193,11 +223,15 @@ std::byte* RecvConnection::locateChunk(uint16_t slot, uint32_t offset, uint32_t 
 
 Status RecvConnection::chunkLanded(uint16_t slot, uint32_t size) {
   noteTraffic();
-  if (polledBulkTotal_ != nullptr) {
+  if (polledBulkTotal_ != nullptr && !confirms_) {
     *polledBulkTotal_ += size;
     senderWaits_ = true;
   }
   return matcher_.chunkLanded(slot, size);
+}
+
+Status RecvConnection::claimed(uint16_t slot, uint32_t size) {
+  return polledBulkTotal_ != nullptr ? malformed("a claim on a bulk lane") : matcher_.claimNext(slot, size);
 }
 
 }  // namespace braid

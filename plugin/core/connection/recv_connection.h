@@ -5,6 +5,12 @@
 
 namespace braid {
 
+struct FlushRequest : Request {
+  const Registration* memory = nullptr;
+  const std::byte* data = nullptr;
+  MemoryRegistry::FlushTickets tickets{};
+};
+
 class RecvConnection final : public Connection {
  public:
   explicit RecvConnection(PeerPaths peerPaths);
@@ -17,8 +23,8 @@ class RecvConnection final : public Connection {
   // Null means that all requests are in use. A `standing` receive may wait for ever without being a stall.
   Result<Request*> receive(std::span<const RecvBuffer> buffers, bool standing = false);
   Result<bool> test(Request& request, int* sizes) override;
-  // On return the GPU sees all that has landed.
-  Status flush(const Registration& memory, const std::byte* data);
+  // Once it is done, the GPU sees all that has landed. Null means that it is done already.
+  Result<Request*> flush(const Registration& memory, const std::byte* data);
   void close() override;
 
  private:
@@ -34,12 +40,16 @@ class RecvConnection final : public Connection {
   }
 
   bool done(const RecvRequest& request);
+  Result<bool> testFlush(FlushRequest& request);
   void beginEpoch();
+  void retire(QueuedLane& lane);
   void stopReporting();
   std::optional<DialRequest> reconnectRequest() const;
   PathSearch::Outcome pursue(const std::optional<DialRequest>& request, Time now);
   Status pollBulkLanes();
   void drainMessageLane();
+  void finishInPlace();
+  void report(bool idle);
   bool grantsDue();
   bool reportDue(bool idle);
   void sendReport(bool granting);
@@ -50,6 +60,7 @@ class RecvConnection final : public Connection {
   Status packetLanded(const Label& label, uint32_t size) override;
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size) override;
   Status chunkLanded(uint16_t slot, uint32_t size) override;
+  Status claimed(uint16_t slot, uint32_t size) override;
 
   bool inTick_ = false;
   uint32_t grantFromBytes_ = 0;
@@ -70,6 +81,7 @@ class RecvConnection final : public Connection {
   std::array<uint32_t, kMaxBulkLanes> bulkTotals_{};
   std::array<std::byte, wire::kMaxReportBytes> report_{};
   Matcher matcher_{this, registry_};
+  Pool<FlushRequest, kMaxSlots / kMaxBuffersInReceive> flushes_;
 };
 
 }  // namespace braid

@@ -22,6 +22,7 @@ void RecvConnection::attach(OpenedLane opened) {
   if (isOver() || !registry_.moveTo(opened.rail).ok()) return opened.abandon();
   const bool resumes = !isFirst || opened.epoch > 0;
   if (resumes) beginEpoch();
+  if (isOver()) return opened.abandon();
   install(std::move(opened));
   senderListens_ = true;
   transition(resumes ? Trigger::kNewLanes : Trigger::kOpened);
@@ -44,7 +45,8 @@ void RecvConnection::beginEpoch() {
   stopReporting();
   // If lanes keep failing before they carry the sender's data, that is for the sender to find.
   if (settledReports_ > 0) detector_.lanesWork();
-  lanes_.abandon();
+  lanes_.forEach([&](QueuedLane& lane) { retire(lane); });
+  lanes_.bulk.clear();
   nextReport_ = matcher_.rewind() ? wire::Kind::kResumeTorn : wire::Kind::kResume;
   grantFromBytes_ = 0;
   reports_ = settledReports_ = 0;
@@ -67,8 +69,7 @@ void RecvConnection::lose(QueuedLane& lane, PathFault fault) {
   const bool wasReset = fault.cause.code() != Code::kClosed;
   if (!fault_) fault_ = std::move(fault);
   if (&lane == &lanes_.back()) stopReporting();
-  if (lane) lane->abandon();
-  lane.fence();
+  retire(lane);
   if (wasReset && !lanes_.needsReturnLane) drainMessageLane();
   if (wasReset) stopReporting();
 }
@@ -77,8 +78,17 @@ void RecvConnection::stopReporting() {
   QueuedLane& back = lanes_.back();
   if (!back) return;
   if (std::exchange(senderListens_, false)) settledReports_ = back->settled();
-  back->abandon();
-  back.fence();
+  retire(back);
+}
+
+// The sender keeps nothing of what a lane has confirmed.
+void RecvConnection::retire(QueuedLane& lane) {
+  if (!lane) return;
+  const Status stopped = lane->drain(*this);
+  if (confirms_) finishInPlace();
+  lane->abandon();
+  lane.fence();
+  if (!stopped.ok()) fail(stopped);
 }
 
 std::optional<DialRequest> RecvConnection::reconnectRequest() const {

@@ -73,6 +73,9 @@ Result<Request*> SendConnection::send(const std::byte* data, size_t size, int ta
   starved_ = false;
   noteTraffic();
   batcher_.posted(size);
+  // Only eager messages gain by waiting for a batch.
+  if (confirms_ && (size > maxEagerBytes_ || receiverUsesGpu_ || (memory != nullptr && memory->onGpu())))
+    progress();
   return request;
 }
 
@@ -117,8 +120,8 @@ void SendConnection::close() {
   released_ = true;
   carriesBulk_ = false;
   publishStats(timing::now());
-  if (openRequests_ == 0 && !log_.empty()) progress(true);
-  if (openRequests_ > 0 || log_.empty()) end();
+  if (openRequests_ == 0 && log_.holdsData()) progress(true);
+  if (openRequests_ > 0 || !log_.holdsData()) end();
 }
 
 bool SendConnection::hasOpenRequestIn(const Registration* memory) {
@@ -137,8 +140,14 @@ Status SendConnection::advance(bool inTick) {
   }
   Status status = exchange(inTick);
   finishEager();  // again, for what the last poll brought
-  lanes_.messages.noteSettled();
-  for (QueuedLane& lane : lanes_.bulk) lane.noteSettled();
+  for (size_t index = 0; index <= lanes_.bulk.size(); ++index) {
+    QueuedLane& lane = stripeLane(index);
+    const uint32_t before = lane.settledStripeBytes();
+    lane.noteSettled();
+    if (confirms_ && lane.settledStripeBytes() != before)
+      striper_.landed(index, lane.settledStripeBytes(), timing::now());
+  }
+  if (confirms_ && openInPlace_ > 0) finishConfirmed();
   return status;
 }
 
@@ -146,9 +155,10 @@ Status SendConnection::advance(bool inTick) {
 Status SendConnection::exchange(bool inTick) {
   batcher_.flushed();
   // Grants for GPU memory come unasked, and on a rail that has it, looking costs no system call.
-  if (const Capabilities& can = railInUse().capabilities; can.gpuMemory || can.dmaBuf) BRAID_TRY(pollLanes());
+  if (const Capabilities& can = railInUse().capabilities; confirms_ || can.gpuMemory || can.dmaBuf)
+    BRAID_TRY(pollLanes(inTick || !confirms_));
   BRAID_TRY(dispatch());
-  const bool blocked = !waiting_.empty() || inTick || log_.replaying();
+  const bool blocked = !confirms_ && (!waiting_.empty() || inTick || log_.replaying());
   if (blocked) {
     BRAID_TRY(pollLanes());
     BRAID_TRY(dispatch());
@@ -156,7 +166,7 @@ Status SendConnection::exchange(bool inTick) {
   steerGrants();
   Status flushed = flush();
   finishEager();
-  const bool awaitsReport = openInPlace_ > 0 || log_.runningLow() || !unsettled_.empty();
+  const bool awaitsReport = !confirms_ && (openInPlace_ > 0 || log_.runningLow() || !unsettled_.empty());
   // After a failed write, the peer's own account of the failure is the better one.
   if (!flushed.ok() || (awaitsReport && !blocked)) BRAID_TRY(pollLanes());
   return flushed;
@@ -176,7 +186,7 @@ Status SendConnection::dispatch() {
     const wire::Grant* found = log_.grantFor(request.tag);
     if (std::find(heldTags.data(), heldTags.data() + held, request.tag) != heldTags.data() + held) {
       ++index;
-    } else if (mayGoEagerly(request, found)) {
+    } else if (mayGoEagerly(request)) {
       waiting_.erase(index);
       sendEager(request);
     } else if (found != nullptr) {
@@ -196,9 +206,9 @@ Status SendConnection::dispatch() {
   return {};
 }
 
-bool SendConnection::mayGoEagerly(const SendRequest& request, const wire::Grant* grant) {
-  // With a grant for GPU memory in hand, one write beats a copy and a second transfer.
-  if (grant != nullptr && grant->onGpu != 0) return false;
+bool SendConnection::mayGoEagerly(const SendRequest& request) {
+  // An eager message reaches GPU memory only by a second transfer, for which NCCL's thread must wait.
+  if (receiverUsesGpu_) return false;
   const bool onHost = request.size == 0 || request.memory == nullptr || !request.memory->onGpu();
   return onHost && request.size <= maxEagerBytes_ && log_.makeRoomFor(request.size);
 }
@@ -226,20 +236,26 @@ Status SendConnection::sendInPlace(SendRequest& request, const wire::Grant& gran
                             .sequence = request.sequence,
                             .tag = request.tag,
                             .size = request.size};
-  if (claims) lanes_.messages.push(wire::packet(claim));
+  const bool claimsItself =
+      claims && confirms_ && request.size > 0 && request.size <= kMaxClaimingBytes && !spreads(request);
+  if (claims && !claimsItself) lanes_.messages.push(wire::packet(claim));
+  request.settledAt = lanes_.messages.pushed();
   eagerInARow_ = 0;
-  cut_ = {&request, {.window = grant.window, .slot = grant.slot}};
+  cut_ = {&request, {.window = grant.window, .slot = grant.slot, .onGpu = grant.onGpu != 0}, claimsItself};
   queueChunks();
   return {};
+}
+
+bool SendConnection::spreads(const SendRequest& request) const {
+  return request.size / 2 >= railInUse().capabilities.minChunkBytes && !striper_.empty();
 }
 
 void SendConnection::queueChunks() {
   SendRequest& request = *cut_.request;
   const Capabilities& can = railInUse().capabilities;
   const uint32_t minimum = can.minChunkBytes;
-  const bool bulky = request.size / 2 >= minimum;
-  if (bulky && !std::exchange(carriesBulk_, true)) wake();
-  const bool spread = bulky && !striper_.empty();
+  if (request.size / 2 >= minimum && !std::exchange(carriesBulk_, true)) wake();
+  const bool spread = spreads(request);
   const bool bonded = spansPairs_;
   const size_t pieces = striper_.laneCount() * (bonded ? kChunksForEachLaneOfABond : 1);
   const uint32_t chunkBytes =
@@ -249,7 +265,7 @@ void SendConnection::queueChunks() {
   while (cut_.target.offset < request.size) {
     const uint32_t size = std::min(chunkBytes, request.size - cut_.target.offset);
     const size_t index = spread ? striper_.choose(size, now) : 0;
-    QueuedLane& lane = spread ? lanes_.bulk[index] : lanes_.messages;
+    QueuedLane& lane = stripeLane(index);
     if (lane.full()) return;
     Target target = cut_.target;
     if (const size_t member = peerPaths_.paths[lane.path].window; member > 0) {
@@ -258,11 +274,12 @@ void SendConnection::queueChunks() {
       target.window = place < furtherWindows_.size() ? furtherWindows_[place] : Window();
     }
     lane.pushCounted({.kind = Frame::Kind::kChunk,
+                      .claims = cut_.claims,
                       .size = size,
                       .data = request.data + target.offset,
                       .region = request.memory == nullptr ? nullptr : request.memory->on(lane.rail),
                       .target = target},
-                     request.unsettledChunks);
+                     request.unsettledChunks, spread);
     if (spread) striper_.posted(index, size, now);
     cut_.target.offset += size;
   }
@@ -274,8 +291,8 @@ void SendConnection::steerGrants() {
   const bool wanted = starved_ || (grantsWanted_ && eagerInARow_ < kEagerRunThatEndsGrants);
   if (wanted == grantsWanted_ || lanes_.messages.full()) return;
   grantsWanted_ = wanted;
-  // Far away, asking for a grant would cost a large message a round trip.
-  const uint32_t fromBytes = wanted ? 0 : isNear_ ? UINT32_MAX : maxEagerBytes_ + 1;
+  // Asking for a grant costs a large message a round trip, which only a system call nearby outweighs.
+  const uint32_t fromBytes = wanted ? 0 : isNear_ && !confirms_ ? UINT32_MAX : maxEagerBytes_ + 1;
   lanes_.messages.push(wire::packet(wire::GrantMode{.fromBytes = fromBytes}));
 }
 
@@ -297,11 +314,28 @@ void SendConnection::finishEager() {
   }
 }
 
-Status SendConnection::pollLanes() {
+void SendConnection::finishConfirmed() {
+  const uint64_t settled = lanes_.messages->settled();
+  bool finished = false;
+  log_.confirm([&](SendRequest& request) {
+    if (&request == cut_.request || request.unsettledChunks > 0 || request.settledAt > settled) return false;
+    deliver(request);
+    return finished = true;
+  });
+  if (finished) noteTraffic();
+}
+
+void SendConnection::deliver(SendRequest& request) {
+  request.state = SendRequest::State::kDelivered;
+  meter_.transferEnded(request.size);
+}
+
+// Unless `all` are asked for, idle bulk lanes are left out.
+Status SendConnection::pollLanes(bool all) {
   if (lanes_.returns) BRAID_TRY(blaming(lanes_.returns, lanes_.returns->poll(*this)));
   if (lanes_.messages) BRAID_TRY(blaming(lanes_.messages, lanes_.messages->poll(*this)));
   for (QueuedLane& lane : lanes_.bulk) {
-    if (Status status = lane ? lane->poll(*this) : Status(); !status.ok()) {
+    if (Status status = lane && (all || lane.awaitsSettling()) ? lane->poll(*this) : Status(); !status.ok()) {
       // A receiver's last packet comes just before it closes its lanes.
       BRAID_TRY(blaming(lanes_.back(), lanes_.back()->poll(*this)));
       return blaming(lane, status);
@@ -328,6 +362,7 @@ Status SendConnection::packetLanded(const Label& label, uint32_t size) {
   if (wire::kindOf(label) == wire::Kind::kFault) return faultLanded(label, size);
   const auto report = std::bit_cast<wire::Report>(label);
   BRAID_TRY(log_.checkReport(report));
+  if (state() == State::kResuming && log_.confirmedBeyond(report.landed)) return errors::lostByNic();
   if (state() == State::kResuming) resume(report);
   BRAID_TRY(addGrants(report));
   if (cut_.request != nullptr && static_cast<int32_t>(report.landed - cut_.request->sequence) > 0)
@@ -352,6 +387,7 @@ Status SendConnection::addGrants(const wire::Report& report) {
     if (grant.slot >= kMaxSlots) return malformed(format("a grant of buffer %u", grant.slot));
     for (size_t further = 0; further < report.furtherWindows; ++further)
       furtherWindows_[further * kMaxSlots + grant.slot] = nextIn<Window>(next);
+    receiverUsesGpu_ |= grant.onGpu != 0;
     BRAID_TRY(log_.addGrant(grant, report.matched));
   }
   return {};
@@ -362,18 +398,18 @@ Status SendConnection::noteBulkLanes(const wire::Report& report) {
   const auto attached = nextIn<wire::BulkLaneSet>(next);
   const Time now = timing::now();
   for (size_t lane = 0; lane < report.bulkLanes; ++lane) {
-    if ((attached >> lane & 1) != 0 && lane < lanes_.bulk.size() && lanes_.bulk[lane]) striper_.addLane(lane);
-    if (!striper_.landed(lane, nextIn<uint32_t>(next), now))
+    if ((attached >> lane & 1) != 0 && lane < lanes_.bulk.size() && lanes_.bulk[lane]) {
+      striper_.addLane(lane + 1);
+      if (confirms_) striper_.addLane(0);
+    }
+    if (!confirms_ && !striper_.landed(lane + 1, nextIn<uint32_t>(next), now))
       return malformed("a report of chunks never sent");
   }
   return {};
 }
 
 void SendConnection::acknowledge(uint32_t landed) {
-  log_.acknowledge(landed, [this](SendRequest& request) {
-    request.state = SendRequest::State::kDelivered;
-    meter_.transferEnded(request.size);
-  });
+  log_.acknowledge(landed, [this](SendRequest& request) { deliver(request); });
 }
 
 }  // namespace braid

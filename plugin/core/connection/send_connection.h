@@ -20,9 +20,8 @@ struct SendRequest : Request {
   bool copied = false;
   uint16_t unsettledChunks = 0;
   uint32_t sequence = 0;
-  // Of an eager message:
-  uint64_t settledAt = 0;
-  std::byte* copy = nullptr;
+  uint64_t settledAt = 0;     // the message lane's count with its packet
+  std::byte* copy = nullptr;  // of an eager message
 
   bool inPlace() const { return copy == nullptr; }
   void keepCopy() {
@@ -53,6 +52,7 @@ class SendConnection final : public Connection {
   struct Cut {
     SendRequest* request = nullptr;
     Target target;
+    bool claims = false;
   };
 
   // What has happened since the path selector last ran, in this order.
@@ -67,7 +67,7 @@ class SendConnection final : public Connection {
   Next recover(std::unique_lock<QuickLock>& lock, Time now) override;
   void lose(QueuedLane& lane, PathFault fault) override;
   bool pending() const override {
-    return openRequests_ > 0 || !log_.empty() || (state() == State::kResuming && !released_);
+    return openRequests_ > 0 || log_.holdsData() || (state() == State::kResuming && !released_);
   }
   uint32_t landed() override { return log_.landed(); }
   bool hasOpenRequestIn(const Registration* memory) override;
@@ -79,14 +79,18 @@ class SendConnection final : public Connection {
   static bool done(const SendRequest& request);
   Status exchange(bool inTick);
   Status dispatch();
-  bool mayGoEagerly(const SendRequest& request, const wire::Grant* grant);
+  bool mayGoEagerly(const SendRequest& request);
   void sendEager(SendRequest& request);
   Status sendInPlace(SendRequest& request, const wire::Grant& grant, bool claims);
+  bool spreads(const SendRequest& request) const;
+  QueuedLane& stripeLane(size_t index) { return index == 0 ? lanes_.messages : lanes_.bulk[index - 1]; }
   void queueChunks();
   void steerGrants();
   Status flush();
   void finishEager();
-  Status pollLanes();
+  void finishConfirmed();
+  void deliver(SendRequest& request);
+  Status pollLanes(bool all = true);
   Status addGrants(const wire::Report& report);
   Status noteBulkLanes(const wire::Report& report);
   void acknowledge(uint32_t landed);
@@ -110,6 +114,7 @@ class SendConnection final : public Connection {
 
   bool starved_ = false;  // all that waits, waits for a grant or credit
   bool grantsWanted_ = true;
+  bool receiverUsesGpu_ = false;
   bool carriesBulk_ = false;
   bool spansPairs_ = false;
   // A receiver may be waiting: it has asked for lanes, or it has never been heard from and may be in accept.

@@ -59,7 +59,7 @@ void SendConnection::dropLanes() {
 
 bool SendConnection::holdsOnlyCopy() {
   const std::lock_guard lock(mutex_);
-  return !isOver() && !log_.empty() && (!carriesData() || log_.replaying() || !lanes_.messages.empty());
+  return !isOver() && log_.holdsData() && (!carriesData() || log_.replaying() || !lanes_.messages.empty());
 }
 
 PathSelector::Goal SendConnection::goal() const {
@@ -165,6 +165,7 @@ Status SendConnection::replay() {
         lanes_.messages.push(wire::eager(next.sequence, next.tag, next.copy, next.size, eagerFlags_));
       log_.replayed(!next.matched);
     } else if (next.matched && next.inPlace->size == 0) {
+      next.inPlace->settledAt = lanes_.messages.pushed();
       log_.replayed(false);
     } else {
       const wire::Grant* found = log_.grantFor(next.tag);

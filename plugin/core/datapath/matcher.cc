@@ -82,6 +82,13 @@ Status Matcher::claim(const wire::Message& message) {
   return {};
 }
 
+Status Matcher::claimNext(uint16_t slot, uint32_t size) {
+  const Slot* granted = grantedSlot(slot);
+  if (granted == nullptr) return malformed(format("buffer %u was not granted", slot));
+  return claim(
+      {.kind = wire::Kind::kClaim, .slot = slot, .sequence = matched_, .tag = granted->tag, .size = size});
+}
+
 std::byte* Matcher::locateChunk(uint16_t slot, uint32_t offset, uint32_t size) {
   const Slot* granted = grantedSlot(slot);
   return granted == nullptr || uint64_t{offset} + size > granted->capacity ? nullptr : granted->data + offset;

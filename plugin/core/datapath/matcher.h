@@ -56,6 +56,8 @@ class Matcher {
   Result<std::byte*> placeEager(const wire::Message& message);
   Status eagerLanded();
   Status claim(const wire::Message& message);
+  // For a chunk that is its own claim, and so the next message.
+  Status claimNext(uint16_t slot, uint32_t size);
   std::byte* locateChunk(uint16_t slot, uint32_t offset, uint32_t size);
   Status chunkLanded(uint16_t slot, uint32_t size);
 

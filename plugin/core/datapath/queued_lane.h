@@ -30,8 +30,8 @@ class QueuedLane {
   }
 
   // Also counts the frame in `unsettled`, until noteSettled() finds it settled.
-  void pushCounted(const Frame& frame, uint16_t& unsettled) {
-    watched_->push({push(frame), &unsettled});
+  void pushCounted(const Frame& frame, uint16_t& unsettled, bool isStripe) {
+    watched_->push({push(frame), &unsettled, isStripe ? frame.size : 0});
     ++unsettled;
   }
 
@@ -40,8 +40,12 @@ class QueuedLane {
     for (const uint64_t settled = lane_->settled();
          !watched_->empty() && watched_->front().settledAt <= settled; watched_->pop()) {
       --*watched_->front().unsettled;
+      settledStripeBytes_ += watched_->front().stripeBytes;
     }
   }
+  bool awaitsSettling() const { return watched_ && !watched_->empty(); }
+  // A running total, which wraps around.
+  uint32_t settledStripeBytes() const { return settledStripeBytes_; }
 
   Status flush() {
     if (queue_.empty()) return {};
@@ -68,6 +72,7 @@ class QueuedLane {
   struct Watch {
     uint64_t settledAt;
     uint16_t* unsettled;
+    uint32_t stripeBytes;
   };
 
   using Watches = Ring<Watch, 32>;
@@ -75,6 +80,7 @@ class QueuedLane {
   std::unique_ptr<Lane> lane_;
   size_t depth_ = 0;
   uint64_t pushed_ = 0;
+  uint32_t settledStripeBytes_ = 0;
   std::vector<Frame> queue_;
   std::unique_ptr<Watches> watched_;
 };

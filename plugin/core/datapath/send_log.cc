@@ -46,9 +46,17 @@ void SendLog::addInPlace(int tag, SendRequest* request) {
   entries_.push({request, tag, 0, false, takeGrant(tag)});
 }
 
+bool SendLog::confirmedBeyond(uint32_t landed) {
+  for (uint32_t index = landed - landed_; index < entries_.size(); ++index) {
+    if (entries_[index].source == nullptr) return true;
+  }
+  return false;
+}
+
 void SendLog::rewind(const wire::Report& report) {
   while (!grants_.empty()) grants_.pop();
   unsent_ = entries_.size();
+  examined_ = 0;
   matchedAtResume_ = report.matched;
   tornAtResume_ = report.kind == wire::Kind::kResumeTorn;
 }

@@ -17,6 +17,8 @@ class SendLog {
   uint32_t nextSequence() const { return landed_ + entries_.size(); }
   uint32_t landed() const { return landed_; }
   bool empty() const { return entries_.empty(); }
+  // Whether any message may still have to be sent again.
+  bool holdsData() const { return entries_.size() > confirmedEntries_; }
   bool full() const { return entries_.full(); }
   bool acknowledged(uint32_t sequence) const { return sequence - landed_ >= entries_.size(); }
 
@@ -61,19 +63,38 @@ class SendLog {
       const Entry& entry = entries_.front();
       if (entry.eager != 0) {
         copies_.free(wire::chargeFor(entry.size));
+      } else if (entry.source == nullptr) {
+        --confirmedEntries_;
       } else {
         finish(*static_cast<SendRequest*>(entry.source));
       }
+      examined_ -= examined_ > 0 ? 1 : 0;
     }
     unsent_ = std::min(unsent_, entries_.size());
   }
+
+  // Lets go of the in-place messages that the lanes have confirmed, as `finishIfPlaced` says. It goes in
+  // order, so the receiver's next report must count them all as landed.
+  template <class FinishIfPlaced>
+  void confirm(FinishIfPlaced finishIfPlaced) {
+    for (; examined_ < entries_.size() - unsent_; ++examined_) {
+      Entry& entry = entries_[examined_];
+      if (entry.eager != 0) continue;
+      if (!finishIfPlaced(*static_cast<SendRequest*>(entry.source))) return;
+      entry.source = nullptr;
+      ++confirmedEntries_;
+    }
+  }
+  // Whether a receiver that has only this much lacks a message that was confirmed.
+  bool confirmedBeyond(uint32_t landed);
+
   void release(uint32_t total) { released_ = total; }
 
   void releaseMemory() { copies_.releaseMemory(); }
 
  private:
   struct Entry {
-    void* source;  // the copy of an eager message, or else the request
+    void* source;  // the copy of an eager message, or else the request until it is confirmed
     int32_t tag;
     uint32_t size : 30;  // of an eager message
     uint32_t eager : 1;
@@ -88,6 +109,8 @@ class SendLog {
   uint32_t released_ = 0;
   uint32_t askedAt_ = UINT32_MAX;  // the sequence of the last message that has asked
   uint32_t unsent_ = 0;            // how many of the last entries
+  uint32_t examined_ = 0;          // how many of the first entries confirm() has passed
+  uint32_t confirmedEntries_ = 0;
   uint32_t matchedAtResume_ = 0;
   bool tornAtResume_ = false;
 

@@ -1,7 +1,5 @@
 #include "plugin/core/device/bonding.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "plugin/base/util/text.h"
@@ -10,20 +8,8 @@
 namespace braid {
 namespace {
 
-// NCCL reads this topology file unasked.
-constexpr const char* kDefaultTopologyFile = "/var/run/nvidia-topologyd/virtualTopology.xml";
-
 std::string numaNodeOf(const std::string& pciPath) {
   return pciPath.empty() ? "" : readSmallFile(pciPath + "/numa_node");
-}
-
-// The topmost bridge above a function, or the function itself if it is on a root bus. What shares one is
-// joined by PCIe switches alone.
-std::string rootPortOf(const std::string& pciPath) {
-  for (const std::string& step : split(pciPath, '/')) {
-    if (std::ranges::count(step, ':') == 2) return step;
-  }
-  return "";
 }
 
 bool areOfOneCard(const RailInfo& one, const RailInfo& other) {
@@ -38,21 +24,13 @@ bool isTcp(const RailInfo& rail) { return rail.capabilities.ridesHandshake; }
 Bonding::Bonding(const Settings& settings, bool ncclRunsOwnRdma, const std::string& root)
     : settings_(settings),
       ncclRunsOwnRdma_(ncclRunsOwnRdma),
-      topologyIsGiven_(settings.hasTopologyFile || access((root + kDefaultTopologyFile).c_str(), F_OK) == 0) {
-  const std::string functions = root + "/sys/bus/pci/devices/";
-  for (const std::string& name : entriesOf(functions)) {
-    const std::string function = functions + name;
-    if (readSmallFile(function + "/vendor") == "0x10de" &&
-        readSmallFile(function + "/class").starts_with("0x03"))
-      gpuPaths_.push_back(pciPathOf(function));
-  }
-}
+      layout_(settings.hasTopologyFile, root + "/sys", root) {}
 
 // NCCL hangs a device on one PCIe link, so a bond of several cards would get the channels of one.
 bool Bonding::belongTogether(const RailInfo& one, const RailInfo& other) const {
   if (!areOfOneKind(one, other) || !mayStandIn(one, other)) return false;
   if (settings_.bond) return *settings_.bond;
-  if (topologyIsGiven_ || settings_.layoutIsGiven() || settings_.mergesNothing ||
+  if (layout_.isGiven() || settings_.layoutIsGiven() || settings_.mergesNothing ||
       one.speedMbps != other.speedMbps)
     return false;
   if (isTcp(one)) return areOfOneCard(one, other) || (one.pciPath.empty() && other.pciPath.empty());
@@ -65,10 +43,8 @@ bool Bonding::mayStandIn(const RailInfo& shown, const RailInfo& other) const {
   if (!reachesGpu || settings_.ll128Excluded || areOfOneCard(shown, other)) return true;
   const std::string rootPort = rootPortOf(shown.pciPath);
   if (!rootPort.empty() && rootPort == rootPortOf(other.pciPath)) return true;
-  // Otherwise NCCL must have taken the path through the CPU for what it is. A topology file can hide that,
-  // and with Grace the NUMA node counts.
-  return !topologyIsGiven_ && numaNodeOf(shown.pciPath) == numaNodeOf(other.pciPath) &&
-         std::ranges::count(gpuPaths_, rootPort, rootPortOf) == 0;
+  // Otherwise NCCL must have taken the path through the CPU for what it is. With Grace the NUMA node counts.
+  return layout_.isFarFromGpus(shown.pciPath) && numaNodeOf(shown.pciPath) == numaNodeOf(other.pciPath);
 }
 
 // Stock fuses no TCP NICs, so its graph files name each.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/base/os/pci_layout.h"
 #include "plugin/transport/rail.h"
 
 namespace braid {
@@ -30,8 +31,7 @@ class Bonding {
 
   const Settings& settings_;
   bool ncclRunsOwnRdma_;
-  bool topologyIsGiven_;
-  std::vector<std::string> gpuPaths_;  // in sysfs
+  PciLayout layout_;
 };
 
 // Whether one connection can be spread over both.

@@ -20,6 +20,8 @@ class WatchedRail {
   // Tells the rails of a process apart.
   uint16_t id() const { return id_; }
 
+  uint32_t nextTurn() { return turns_++; }
+
   bool isUp() {
     wanted_.store(true, std::memory_order_relaxed);
     return up_.load(std::memory_order_relaxed);
@@ -35,6 +37,7 @@ class WatchedRail {
 
   std::unique_ptr<Rail> rail_;
   uint16_t id_ = ++lastId_;
+  std::atomic<uint32_t> turns_{0};
   std::atomic<bool> up_{true};
   std::atomic<bool> wanted_{false};
 };

@@ -1,6 +1,9 @@
 #include "plugin/core/device/memory_registry.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "plugin/core/events.h"
 
 namespace braid {
 
@@ -24,6 +27,10 @@ Result<Registration*> MemoryRegistry::add(Registration prepared) {
 
 void MemoryRegistry::remove(const Registration* registration) {
   all_.remove_if([&](const Registration& one) { return &one == registration; });
+}
+
+bool MemoryRegistry::has(const Registration* registration) const {
+  return std::ranges::any_of(all_, [&](const Registration& one) { return &one == registration; });
 }
 
 Status MemoryRegistry::cover(size_t rail) {
@@ -67,6 +74,30 @@ Status MemoryRegistry::flush(const Registration& target, const std::byte* data) 
     if (!flushed.ok() && sharesLoad && device_.rail(rail).linkIsUp()) return flushed;
   }
   return status;
+}
+
+bool MemoryRegistry::startFlush(const Registration& target, const std::byte* data,
+                                FlushTickets& tickets) const {
+  if (moved_) return false;
+  const bool onMembers = current_ < device_.members;
+  for (size_t rail = onMembers ? 0 : current_; rail < std::max(device_.members, current_ + 1); ++rail) {
+    if (!device_.rails[rail]->isUp()) return false;
+    auto ticket = target.on(rail)->startFlush(data);
+    if (!ticket.ok()) return false;
+    tickets[rail] = *ticket;
+  }
+  return true;
+}
+
+Result<bool> MemoryRegistry::hasFlushed(FlushTickets& tickets) const {
+  for (size_t rail = 0; rail < device_.rails.size(); ++rail) {
+    if (tickets[rail] == 0) continue;
+    if (!device_.rails[rail]->isUp()) return errors::linkDown(device_.rail(rail).info().name);
+    auto flushed = device_.rail(rail).hasFlushed(tickets[rail]);
+    if (!flushed.ok() || !*flushed) return flushed;
+    tickets[rail] = 0;
+  }
+  return true;
 }
 
 Status MemoryRegistry::extend(Registration& registration, size_t rail) const {

@@ -30,6 +30,7 @@ class MemoryRegistry {
   Result<Registration> prepare(const Memory& memory) const;
   Result<Registration*> add(Registration prepared);
   void remove(const Registration* registration);
+  bool has(const Registration* registration) const;
 
   // Fails if the rail cannot reach some of the memory, as TCP cannot reach a GPU's.
   Status cover(size_t rail);
@@ -40,6 +41,11 @@ class MemoryRegistry {
   Status deposit(const Registration* target, std::byte* to, const std::byte* from, uint32_t size) const;
   // On return the GPU sees all that has landed.
   Status flush(const Registration& target, const std::byte* data);
+
+  // The same without waiting, while all is well. If either fails, flush() must follow.
+  using FlushTickets = std::array<uint64_t, kMaxRails>;
+  bool startFlush(const Registration& target, const std::byte* data, FlushTickets& tickets) const;
+  Result<bool> hasFlushed(FlushTickets& tickets) const;
 
  private:
   Status extend(Registration& registration, size_t rail) const;

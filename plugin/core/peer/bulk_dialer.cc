@@ -16,7 +16,9 @@ BulkDialer::BulkDialer(const PeerPaths& peerPaths, size_t messagePath, uint32_t 
     });
     (pair == pairs_.end() ? pairs_.emplace_back() : *pair).push_back(index);
   }
-  wanted_ = std::min<size_t>(std::max(each, spansPairs() ? 1U : 0U) * pairs_.size(), kMaxBulkLanes);
+  skipped_ = peerPaths.device.can(own.ownRail).confirms ? 1 : 0;
+  const size_t all = std::min<size_t>(std::max(each, spansPairs() ? 1U : 0U) * pairs_.size(), kMaxBulkLanes);
+  wanted_ = all - std::min(all, skipped_);
 }
 
 BulkDialer::~BulkDialer() { perProcess<SocketBudget>().giveBack(slots_.size()); }
@@ -42,7 +44,7 @@ std::vector<std::pair<uint8_t, PathSearch::Outcome>> BulkDialer::poll(Time now) 
     if (slot.open) continue;
     if (!slot.search) {
       PathSearch::Plan plan = plan_;
-      plan.order = pairs_[lane % pairs_.size()];
+      plan.order = pairs_[(lane + skipped_) % pairs_.size()];
       plan.request.bulkIndex = static_cast<uint8_t>(lane);
       slot.search = std::make_unique<PathSearch>(peerPaths_, std::move(plan));
     }

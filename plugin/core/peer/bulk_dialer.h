@@ -33,6 +33,7 @@ class BulkDialer {
   const PathSearch::Plan plan_;
   std::vector<std::vector<size_t>> pairs_;  // the paths of each
   size_t wanted_ = 0;
+  size_t skipped_ = 0;       // 1 if the message lane takes the first pair's first turn
   std::vector<Slot> slots_;  // by lane index; they take the pairs in turn
   Time nextBudgetCheck_{};
 };

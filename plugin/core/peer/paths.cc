@@ -12,6 +12,10 @@ bool sameRoute(const Route& one, const Route& other) {
   return one.source.device == other.source.device && one.destination.address == other.destination.address;
 }
 
+bool sharesSubnet(const RailInfo& own, const RailList::Entry& theirs) {
+  return own.subnet && own.subnet->contains(theirs.address);
+}
+
 class PathPlanner {
  public:
   PathPlanner(const Host& host, const Device& device, const RailList& peer)
@@ -20,10 +24,18 @@ class PathPlanner {
   std::vector<Path> plan(const std::optional<Path>& first) {
     if (first) addFirst(*first);
     for (size_t turn = 0; turn < std::max<size_t>(device_.members, peer_.members); ++turn)
-      addPair(turn % device_.members, turn % peer_.members, true);
+      addPair(turn % device_.members, partnerIn(turn), true);
     if (!paths_.empty() && !rides(0)) addOtherHandshakes();
 
-    // Rails pair by their order first. Crossed pairs help when each end has lost a different NIC.
+    // Rails pair by subnet, and then by their order. Crossed pairs help when each end has lost a different
+    // NIC.
+    for (const bool wantsOrder : {true, false}) {
+      forEachPair([&](size_t own, size_t theirs, bool inOrder) {
+        if (sharesSubnet(own, theirs) &&
+            (wantsOrder ? inOrder : !sharesSubnet(own, std::min<size_t>(own, peer_.count - 1))))
+          addPair(own, theirs, false);
+      });
+    }
     forEachPair([&](size_t own, size_t theirs, bool inOrder) {
       if (inOrder) addPair(own, theirs, false);
     });
@@ -38,6 +50,19 @@ class PathPlanner {
  private:
   bool rides(size_t own) const { return device_.can(own).ridesHandshake; }
   const Fabric& fabricOf(size_t own) const { return device_.rail(own).info().fabric; }
+
+  bool sharesSubnet(size_t own, size_t theirs) const {
+    return braid::sharesSubnet(device_.rail(own).info(), peer_.rails[theirs]);
+  }
+
+  // The member of the peer's bond that this turn's own member pairs with.
+  size_t partnerIn(size_t turn) const {
+    for (size_t step = 0; step < peer_.members; ++step) {
+      if (const size_t theirs = (turn + step) % peer_.members; sharesSubnet(turn % device_.members, theirs))
+        return theirs;
+    }
+    return turn % peer_.members;
+  }
 
   std::vector<Route> routesOf(size_t own, size_t theirs) const {
     return planRoutes(host_, device_.rail(own).info().interface, peer_.rails[theirs].listenAddresses);
@@ -68,8 +93,8 @@ class PathPlanner {
     const bool isHome = path.ownRail == 0 && path.peerRail == 0;
     const size_t own = railOf(path.route, path.ownRail);
     bool isMember = isHome;
-    for (size_t turn = 1; turn < std::max<size_t>(device_.members, peer_.members); ++turn)
-      isMember |= own == turn % device_.members && path.peerRail == turn % peer_.members &&
+    for (size_t turn = 0; turn < std::max<size_t>(device_.members, peer_.members); ++turn)
+      isMember |= own == turn % device_.members && path.peerRail == partnerIn(turn) &&
                   (!rides(own) || path.route.bound());
     add(path.route, path.ownRail, path.peerRail, isMember);
     homeIsSettled_ = isHome && rides(0);
@@ -86,6 +111,7 @@ class PathPlanner {
   void addPair(size_t own, size_t theirs, bool member) {
     if (fabricOf(own) != peer_.rails[theirs].fabric || (member && own + theirs == 0 && homeIsSettled_))
       return;
+    if (isCabledElsewhere(host_.settings, device_.rail(own).info(), peer_, theirs)) return;
     if (const auto routes = routesOf(own, theirs); !routes.empty()) add(routes[0], own, theirs, member);
   }
 
@@ -151,6 +177,12 @@ std::string Path::text(const Device& device) const {
   const bool named = needsOwnLink || route.destination.address.isLoopback();
   return (named ? device.rail(ownRail).info().name : "any interface") + " to " +
          route.destination.address.text();
+}
+
+bool isCabledElsewhere(const Settings& settings, const RailInfo& own, const RailList& peer, size_t theirs) {
+  const auto isNeighbour = [&](const RailList::Entry& entry) { return sharesSubnet(own, entry); };
+  return settings.subnetAware == 1 && !isNeighbour(peer.rails[theirs]) &&
+         std::ranges::any_of(std::span(peer.rails).first(peer.count), isNeighbour);
 }
 
 std::vector<Path> planPaths(const Host& host, const Device& device, const RailList& peer,

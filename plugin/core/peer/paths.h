@@ -21,11 +21,16 @@ struct Path {
   uint16_t peerRailId = 0;
 
   // Names the two rails for all connections to the peer.
-  uint32_t pair() const { return uint32_t{ownRailId} << 16 | peerRailId; }
+  static uint32_t pairOf(uint16_t ownId, uint16_t peerId) { return uint32_t{ownId} << 16 | peerId; }
+  uint32_t pair() const { return pairOf(ownRailId, peerRailId); }
 
   // "eth1 to 10.0.1.2"
   std::string text(const Device& device) const;
 };
+
+// Whether the user has said that ports pair by subnet, and `own` shares one with another of the peer's.
+// Without that word it may well be routed.
+bool isCabledElsewhere(const Settings& settings, const RailInfo& own, const RailList& peer, size_t theirs);
 
 // Every way to the peer that is worth a try, best first within each rank. `first` has been seen to work, and
 // stays at the front.

@@ -67,6 +67,7 @@ bool Peer::isNews(Event::Kind kind, uint32_t pair, uint32_t otherPair) {
   const auto [told, isFirst] = told_.try_emplace({kind, pair}, now);
   const bool restores = kind == Event::Kind::kPathRestored && forgetMissing(pair);
   const bool recurs = kind != Event::Kind::kFewerBulkLanes && kind != Event::Kind::kOtherRoute &&
+                      kind != Event::Kind::kOtherRail && kind != Event::Kind::kSlowLane &&
                       now - told->second > timing::kSameEvent;
   if (restores || recurs) told->second = now;
   return isFirst || restores || recurs;
@@ -81,6 +82,20 @@ bool Peer::isMissing(uint32_t pair) const {
 void Peer::noteInUse(uint32_t pair) {
   const std::lock_guard lock(mutex_);
   forgetMissing(pair);
+  laneFailures_.erase(pair);
+}
+
+void Peer::noteLaneFailure(uint32_t pair, const Status& cause) {
+  const std::lock_guard lock(mutex_);
+  laneFailures_[pair] = {cause, timing::now()};
+}
+
+Status Peer::laneFailure(uint32_t pair) const {
+  const std::lock_guard lock(mutex_);
+  const auto known = laneFailures_.find(pair);
+  const bool holds =
+      known != laneFailures_.end() && timing::now() - known->second.second < timing::kLaneFailureLifetime;
+  return holds ? known->second.first : Status();
 }
 
 bool Peer::forgetMissing(uint32_t pair) {

@@ -51,6 +51,10 @@ class Peer {
   bool isMissing(uint32_t pair) const;
   void noteInUse(uint32_t pair);
 
+  // A first connect found that these rails do not work, which later ones need not find again.
+  void noteLaneFailure(uint32_t pair, const Status& cause);
+  Status laneFailure(uint32_t pair) const;
+
   // For the background thread. False once nothing is left of it.
   bool onTick(bool inUse, Time now);
 
@@ -79,6 +83,7 @@ class Peer {
   std::optional<Time> closedAt_;
   Time usedAt_ = timing::now();
   std::set<std::pair<uint32_t, uint32_t>> missing_;  // each with the pair that stands in
+  std::map<uint32_t, std::pair<Status, Time>> laneFailures_;
   std::map<std::pair<Event::Kind, uint32_t>, Time> told_;
 };
 

@@ -17,6 +17,8 @@ struct RailList {
     uint16_t id = 0;  // the same in every device of the process
     // Of the NIC that carries its handshakes. Unused ones have no address.
     std::array<ListenAddress, 4> listenAddresses{};
+    IpAddress address;  // of a RoCE port
+    uint8_t unused = 0;
   };
 
   uint8_t count = 0;

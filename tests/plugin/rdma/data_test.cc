@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "tests/fixtures/support/scratch_folder.h"
 #include "tests/plugin/rdma/stand_in.h"
 
 namespace {
@@ -56,8 +57,8 @@ void flush(const Net& net, const Receiver& receiver, Piece piece) {
   void* data = piece.data;
   int size = static_cast<int>(piece.size);
   void* request = &request;
-  EXPECT(net->iflush(receiver.get(), 1, &data, &size, &piece.mhandle, &request) == Result::kSuccess &&
-         request == nullptr);
+  EXPECT(net->iflush(receiver.get(), 1, &data, &size, &piece.mhandle, &request) == Result::kSuccess);
+  if (request != nullptr) receiver.finish(request);
 }
 
 // A connection between two GPU buffers, on a host with two ports.
@@ -117,23 +118,92 @@ class GpuLink {
 
 ISOLATED_TEST("GPU memory is offered only as probed, and on eRDMA only where LL128 is safe", "") {
   using Case = std::tuple<const char*, const char*, const char*, const char*, int>;
-  forEach(
-      {Case{"ib", "none", "1500", "", 1}, Case{"ib", "peermem", "1500", "", 3},
-       Case{"roce", "dmabuf", "1500", "", 5}, Case{"erdma-compat", "both", "1400", "", 7},
-       Case{"erdma-compat", "both", "1500", "", 1}, Case{"erdma-standard", "peermem", "1500", "^LL128", 3},
-       Case{"erdma-roce", "both", "9000", "Simple,LL", 5},
-       Case{"erdma-roce", "peermem", "1500", "Simple;allreduce:LL128", 1},
-       Case{"erdma-roce", "peermem", "1500", "allreduce:^LL128", 1}},
-      [](const Case& given) {
-        const auto [device, memory, mtu, protocols, support] = given;
-        useDevice(device, {{"STRICT_VERBS_GPU", memory},
-                           {"STRICT_VERBS_MTU", mtu},
-                           {"STRICT_VERBS_COUNT", "2"},
-                           {"NCCL_PROTO", protocols}});
-        EXPECT(propertiesOf(Net()).ptrSupport == support);
-        const bool staged = device[0] == 'e' && support == 1;
-        EXPECT(timesLogged("set the MTU to 8500 or 1400, or set NCCL_PROTO=^LL128") == (staged ? 1 : 0));
-      });
+  forEach({Case{"ib", "none", "1500", "", 1}, Case{"ib", "peermem", "1500", "", 3},
+           Case{"roce", "dmabuf", "1500", "", 5}, Case{"erdma-compat", "both", "1400", "", 7},
+           Case{"erdma-compat", "both", "1500", "", 7}, Case{"erdma-compat", "both", "1500", "^LL", 1},
+           Case{"erdma-standard", "peermem", "1500", "^LL128", 3},
+           Case{"erdma-roce", "both", "9000", "Simple,LL", 5},
+           Case{"erdma-roce", "peermem", "1500", "Simple;allreduce:LL128", 1},
+           Case{"erdma-roce", "peermem", "1500", "allreduce:^LL128", 1}},
+          [](const Case& given) {
+            const auto [device, memory, mtu, protocols, support] = given;
+            useDevice(device, {{"STRICT_VERBS_GPU", memory},
+                               {"STRICT_VERBS_MTU", mtu},
+                               {"STRICT_VERBS_COUNT", "2"},
+                               {"NCCL_PROTO", protocols}});
+            EXPECT(propertiesOf(Net()).ptrSupport == support);
+            const bool staged = device[0] == 'e' && support == 1;
+            EXPECT(timesLogged("set the MTU to 8500 or 1400, or set NCCL_PROTO=^LL128") == (staged ? 1 : 0));
+          });
+}
+
+ISOLATED_TEST(
+    "at an unsafe MTU, eRDMA withholds GPU-direct where NCCL could pick LL128, and still writes in place",
+    "") {
+  forEach({"far", "near", "topology file", "graph file"}, [](const std::string& place) {
+    const ScratchFolder sysfs;
+    const std::string gpu =
+        place == "near" ? "devices/pci0000:00/0000:00:10.0/0000:01:00.0" : "devices/pci0000:00/0000:01:00.0";
+    sysfs.write(gpu + "/vendor", "0x10de");
+    sysfs.write(gpu + "/class", "0x030200");
+    std::filesystem::create_directories(sysfs.path() / "bus/pci/devices");
+    std::filesystem::create_symlink(sysfs.path() / gpu, sysfs.path() / "bus/pci/devices/0000:01:00.0");
+    useDevice("erdma-compat", {{"STRICT_VERBS_GPU", "both"}, {"STRICT_VERBS_SYSFS", sysfs.path()}});
+    if (place.ends_with("file"))
+      setenv(place == "graph file" ? "NCCL_GRAPH_FILE" : "NCCL_TOPO_FILE", "given.xml", 1);
+    const Net net;
+    EXPECT(propertiesOf(net).ptrSupport == (place == "far" ? 7 : 1));
+    EXPECT(logged("eRDMA can corrupt LL128") == (place != "far"));
+    Link link(net);
+    const uint64_t probes = counter("writes_with_imm");
+    link.pass(100'000);
+    EXPECT(counter("writes_with_imm") - probes == (place == "graph file" ? 0 : 1));
+    link.sender.close();
+  });
+}
+
+ISOLATED_TEST("flushes return at once, several at a time, and outlive a fault of the port's own queue pair",
+              "") {
+  useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}, {"STRICT_VERBS_NEEDS_FLUSH", "1"}});
+  makeGpu();
+  const Net net;
+  Link link(net);
+  Piece into = onGpu(net, link.receiver, false).part(0, kLarge);
+  for (const bool breaks : {false, true}) {
+    link.finish({link.sender.send(link.sender.allocate(kLarge).fill(breaks ? 2 : 1))},
+                link.receiver.receive(into));
+    if (breaks) standInCall<void()>("strict_verbs_break_queue_pairs")();
+    std::array<void*, 8> requests{};
+    for (void*& request : requests) {
+      void* data = into.data;
+      int size = kLarge;
+      EXPECT(net->iflush(link.receiver.get(), 1, &data, &size, &into.mhandle, &request) == Result::kSuccess);
+      EXPECT(breaks || request != nullptr);
+    }
+    for (void* request : requests) {
+      if (request != nullptr) link.receiver.finish(request);
+    }
+    EXPECT(viewOf(into).holds(breaks ? 2 : 1));
+  }
+  net->deregMr(link.receiver.get(), into.mhandle);
+  link.sender.close();
+}
+
+ISOLATED_TEST("GPU memory is never compressed, at either end", "") {
+  useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}, {"NCCL_BRAID_COMPRESS", "1"}});
+  makeGpu();
+  const Net net;
+  Link link(net);
+  const std::array sources{link.sender.allocate(kLarge), onGpu(net, link.sender, false).part(0, kLarge)};
+  const std::array targets{onGpu(net, link.receiver, false).part(0, kLarge), link.receiver.allocate(kLarge)};
+  for (size_t turn = 0; turn < 20; ++turn) {
+    std::fill_n(viewOf(sources[turn % 2]).data, kLarge, 0);
+    link.finish({link.sender.send(sources[turn % 2])}, link.receiver.receive(targets[turn % 2]));
+  }
+  net->deregMr(link.sender.get(), sources[1].mhandle);
+  net->deregMr(link.receiver.get(), targets[0].mhandle);
+  link.sender.close();
+  EXPECT(!logged("compressed to"));
 }
 
 ISOLATED_TEST("messages pass between every mix of host and GPU memory, and show after the flush",
@@ -174,9 +244,9 @@ ISOLATED_TEST("a bond writes GPU memory through both ports, and flushes both", "
   forEach({"ib", "erdma-compat"}, [](const std::string& device) {
     GpuLink link(device, true, device == "ib");
     // One write carries a whole message until there are bulk lanes.
-    link.passUntil([before = uint64_t{0}]() mutable {
+    link.passUntil([&, before = uint64_t{0}]() mutable {
       const uint64_t writes = counter("writes") + counter("writes_with_imm");
-      return writes - std::exchange(before, writes) >= 8 && counter("live_qps") >= 14;
+      return writes - std::exchange(before, writes) >= 8 && counter("live_qps") >= (device == "ib" ? 8 : 20);
     });
     link.deliver();
     const uint64_t reads = counter("reads");
@@ -284,13 +354,15 @@ ISOLATED_TEST("a write is announced by an immediate where the device can, and st
               "") {
   forEach({"immediate", "no immediate", "staged"}, [](const std::string& way) {
     useDevice("erdma-standard", {{"STRICT_VERBS_MTU", way == "staged" ? "1500" : "8500"}});
+    if (way == "staged") setenv("NCCL_PROTO", "LL128", 1);
     if (way == "no immediate") setenv("STRICT_VERBS_FAULT", "no-immediate", 1);
     const Net net;
     Link link(net);
     const uint64_t probes = counter("writes_with_imm");
     link.pass(100'000);
     EXPECT(counter("writes_with_imm") - probes == (way == "immediate" ? 1 : 0));
-    EXPECT(counter("writes") == (way == "no immediate" ? 1 : 0));
+    // Reports are the only writes that go inline.
+    EXPECT(counter("writes") - counter("inline_writes") == (way == "no immediate" ? 1 : 0));
     link.pass((9 << 20) + 5);  // more than one write carries
     link.sender.close();
   });

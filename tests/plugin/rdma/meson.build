@@ -5,7 +5,7 @@ test(
   'rdma',
   executable(
     'rdma_tests',
-    'data_test.cc', 'setup_test.cc',
+    'cost_test.cc', 'data_test.cc', 'port_test.cc', 'setup_test.cc',
     dependencies: plugin_test,
     export_dynamic: true,
     override_options: test_options,
@@ -15,22 +15,18 @@ test(
 )
 
 foreach name, settings : {
-  'InfiniBand': ['ib', 'ib', '1500', ''],
-  'RoCE': ['ib', 'roce', '1500', ''],
-  'eRDMA standard, staged': ['erdma', 'erdma-standard', '1500', ''],
-  'eRDMA standard, no immediates': ['erdma', 'erdma-standard', '1400', 'no-immediate'],
-  'eRDMA compat': ['erdma', 'erdma-compat', '8500', ''],
-  'eRDMA RoCE, staged': ['erdma', 'erdma-roce', '1500', ''],
+  'InfiniBand': ['ib', 'ib', {}],
+  'RoCE': ['ib', 'roce', {'NCCL_IB_QPS_PER_CONNECTION': '2'}],
+  'eRDMA standard, staged': ['erdma', 'erdma-standard', {'NCCL_PROTO': 'LL128'}],
+  'eRDMA standard, no immediates': ['erdma', 'erdma-standard', {'STRICT_VERBS_FAULT': 'no-immediate'}],
+  'eRDMA compat': ['erdma', 'erdma-compat', {'STRICT_VERBS_MTU': '8500'}],
+  'eRDMA compat, compressed': ['erdma', 'erdma-compat', {'NCCL_BRAID_COMPRESS': '1'}],
+  'eRDMA RoCE, staged': ['erdma', 'erdma-roce', {'NCCL_PROTO': 'LL128'}],
 }
   test(
     'conformance on the stand-in for ' + name,
     conformance,
-    env: stand_in_env + {
-      'BRAID_TEST_TRANSPORT': settings[0],
-      'STRICT_VERBS_DEVICE': settings[1],
-      'STRICT_VERBS_MTU': settings[2],
-      'STRICT_VERBS_FAULT': settings[3],
-    },
+    env: stand_in_env + {'BRAID_TEST_TRANSPORT': settings[0], 'STRICT_VERBS_DEVICE': settings[1]} + settings[2],
     kwargs: stand_in,
   )
 endforeach

@@ -152,7 +152,7 @@ ISOLATED_TEST("stock's variables and the communicator's traffic class reach the 
     Link link(net);
     EXPECT(counter("sl") == (variables ? 5 : 3) && counter("traffic_class") == (variables ? 136 : 3));
     EXPECT(counter("timeout") == (variables ? 22 : 20) && counter("retry_cnt") == (variables ? 6 : 7));
-    await([&] { return link.pass(kLarge), counter("live_qps") == (variables ? 12 : 6); });
+    await([&] { return link.pass(kLarge), counter("live_qps") == (variables ? 10 : 2); });
     EXPECT((counter("relaxed_mrs") == 0) == variables);
     link.sender.close();
   });
@@ -308,7 +308,7 @@ ISOLATED_TEST("a receiver that named its transport fails by name, with its peer"
 }
 
 ISOLATED_TEST("an unsafe MTU cannot send to a host that offers GPU memory", "") {
-  expectNoAgreement({"erdma-compat"},
+  expectNoAgreement({"erdma-compat", {{"NCCL_PROTO", "LL128"}}},
                     {"erdma-compat", {{"STRICT_VERBS_MTU", "8500"}, {"STRICT_VERBS_GPU", "peermem"}}},
                     "Give both hosts an MTU of 8500 or 1400");
 }

@@ -202,7 +202,10 @@ void SimulatedNetwork::reset(Flow& flow, bool senderSees, bool receiverSees) {
     Flow::End& end = flow.ends[side];
     if (!(side == kSender ? senderSees : receiverSees)) continue;
     end.error = wasReset();
-    if (below(2) == 0) end.arrived.clear();
+    if (below(flow.rdma ? 8 : 2) != 0) continue;
+    // No NIC should do so. It may end the job, but never in wrong data or a hang.
+    lostConfirmedData |= flow.rdma && side == kReceiver && !end.arrived.empty();
+    end.arrived.clear();
   }
 }
 

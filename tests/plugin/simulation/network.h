@@ -105,6 +105,7 @@ class SimulatedNetwork {
   std::array<bool, 2> listens{true, true};
   std::array<std::deque<std::shared_ptr<Flow>>, 2> backlogs;
   std::function<void()> onStep;
+  bool lostConfirmedData = false;
   std::string problem;
   uint64_t trace = 0;  // a digest of all that has happened
 

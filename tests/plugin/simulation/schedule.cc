@@ -226,7 +226,7 @@ class Schedule {
   // Stock NCCL fails at each of these too.
   bool mayFail() const {
     const bool cannotShowLife = ending_ == Ending::kStop && (!network_.listens[kSender] || struckAtConnect_);
-    return fatal_ || cannotShowLife ||
+    return fatal_ || cannotShowLife || network_.lostConfirmedData ||
            (trouble_ == Trouble::kFaults && (!shape_.fences || (shape_.rdma && struckAtConnect_)));
   }
 
@@ -249,6 +249,7 @@ class Schedule {
   void judgeError(const std::string& error, size_t side) {
     const auto says = [&](const char* words) { return error.find(words) != std::string::npos; };
     if (error.empty()) return;
+    if (says("acknowledged a message and then lost it")) network_.see("a NIC's loss was named");
     if (says("malformed") || says("internal error") || !mayFail())
       network_.problem = "end " + std::to_string(side) + " failed: " + error;
     if (says("NCCL_BRAID_PEER_TIMEOUT"))

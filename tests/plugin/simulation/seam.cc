@@ -152,6 +152,14 @@ class SimulatedLane final : public Lane {
     return socket_.flow ? endingOf(*socket_) : Status();
   }
 
+  Status drain(LaneSink& sink) override {
+    for (bool refused = !isRdma(); !refused && !end_->arrived.empty(); refused = !beginFrame(sink).ok()) {
+      if (end_->arrived.front().frame.kind == Frame::Kind::kChunk)
+        network_.see("a confirmed chunk was drained");
+    }
+    return {};
+  }
+
   Health health(Attention attention, Time /*now*/) override {
     return SimulatedNetwork::health(*end_.flow, end_.side, attention == Attention::kProbing);
   }
@@ -176,6 +184,10 @@ class SimulatedLane final : public Lane {
     } else if (!isRdma()) {
       place_ = sink.locateChunk(frame.target.slot, frame.target.offset, frame.size);
       if (place_ == nullptr || frame.target.offset % kLineBytes != 0) return malformed("a stray chunk");
+    }
+    if (frame.claims) {
+      network_.see("a chunk was its own claim");
+      BRAID_TRY(sink.claimed(frame.target.slot, frame.size));
     }
     if (isRdma()) return finishFrame(sink);
     if (frame.size > 0) std::memcpy(place_, half_->payload.data(), frame.size / 2);

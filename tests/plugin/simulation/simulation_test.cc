@@ -52,12 +52,26 @@ void require(Trouble trouble, uint32_t count, uint32_t stride, const std::vector
 
 TEST_CASE("10000 fault schedules lose nothing and never hang", "[plain][faults]") {
   require(Trouble::kFaults, 10'000, 1,
-          {"a fault followed another", "a fault met a first handshake", "a report was lost",
-           "a message was torn", "a late write met a fence", "a late write landed before the fence",
-           "a close record was heard", "it fell back", "a bulk lane opened on another member",
-           "a repaired rail was taken back", "a process was stopped past the timeout", "a sender timed out",
-           "a receiver timed out", "a dead peer was noticed", "calls passed and frames did not",
-           "the MTU was named", "a fault without a fence was an error"});
+          {"a fault followed another",
+           "a fault met a first handshake",
+           "a report was lost",
+           "a message was torn",
+           "a late write met a fence",
+           "a confirmed chunk was drained",
+           "a chunk was its own claim",
+           "a NIC's loss was named",
+           "a late write landed before the fence",
+           "a close record was heard",
+           "it fell back",
+           "a bulk lane opened on another member",
+           "a repaired rail was taken back",
+           "a process was stopped past the timeout",
+           "a sender timed out",
+           "a receiver timed out",
+           "a dead peer was noticed",
+           "calls passed and frames did not",
+           "the MTU was named",
+           "a fault without a fence was an error"});
 }
 
 TEST_CASE("a bad network causes no reconnect", "[plain][weather]") {

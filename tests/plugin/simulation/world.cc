@@ -41,6 +41,7 @@ void World::build(size_t side) {
     const Capabilities can{.needsReturnLane = !rdma,
                            .ridesHandshake = !rdma,
                            .fences = shape_.fences,
+                           .confirms = rdma && shape_.fences,
                            .bulkLanes = shape_.bulkLanes,
                            .minChunkBytes = 256};
     own.device.rails.push_back(&own.rails.emplace_back(simulatedRail(*this, side, nic, can)));

@@ -160,6 +160,27 @@ TEST_CASE("all-reduce is right through a reset on Soft-iWARP", "[.siw]") {
   });
 }
 
+TEST_CASE("traffic goes on beside a black hole that also eats ARP, and comes back", "[.rxe]") {
+  runAlone([] {
+    setenv("NCCL_BRAID_TRANSPORT", "ib", 1);
+    setenv("BRAID_TEST_TRANSPORT", "ib", 1);
+    configure(false, false);
+    const Testbed bed("rxe");
+    Stream stream(bed);
+    bed.awaitDataOn(0);
+    bed.blackHole(0);
+    bed.setArp(0, false);
+    stream.awaitWarning(kNear, "lost " + bed.rail(kNear, 0));
+    // Several probes of the lost port wait for their neighbour meanwhile.
+    for (const auto end = std::chrono::steady_clock::now() + 6s; std::chrono::steady_clock::now() < end;) stream.awaitFlow();
+    bed.setArp(0, true);
+    bed.repair(0);
+    stream.awaitWarning(kNear, "works again, and carries the traffic");
+    bed.awaitDataOn(0);
+    stream.finish();
+  });
+}
+
 TEST_CASE("a bond of two RDMA ports falls to TCP, and comes back", "[.rxe]") {
   runAlone([] {
     setenv("NCCL_BRAID_TRANSPORT", "auto", 1);

@@ -110,6 +110,13 @@ void Testbed::blackHole(int cable) const {
   for (const int host : {kFar, kNear}) filter(host, cable, "", "drop");
 }
 
+void Testbed::setArp(int cable, bool answers) const {
+  for (const int host : {kFar, kNear}) {
+    const std::string link = interface(host, cable);
+    shell(std::string("echo ") + (answers ? "0" : "8") + " >/proc/sys/net/ipv4/conf/" + link + "/arp_ignore; ip neighbour flush dev " + link);
+  }
+}
+
 void Testbed::filter(int host, int cable, const std::string& match, const std::string& verdict) const {
   const std::string table = tableOf(cable);
   shell(on(host, "nft 'add table " + table + "; add chain " + table +

@@ -36,6 +36,8 @@ class Testbed {
   // No new connection can be made over it.
   void refuseCalls(int cable) const;
   void blackHole(int cable) const;
+  // In the lab: the hosts forget each other, and ARP gets no answer.
+  void setArp(int cable, bool answers) const;
   // Adds an nftables rule for what arrives at a host.
   void filter(int host, int cable, const std::string& match, const std::string& verdict) const;
   // How many packets the cable's rules have hit.

@@ -21,3 +21,10 @@ test(
   suite: 'matrix',
   kwargs: installed_tests + {'depends': [braid, plugin, strict_verbs_targets]},
 )
+test(
+  'LL128 on eRDMA',
+  python,
+  args: ['-m', 'tests.system.matrix.ll128', build_folder],
+  suite: 'matrix',
+  kwargs: installed_tests + {'depends': [braid, plugin, strict_verbs_targets]},
+)
