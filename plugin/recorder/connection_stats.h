@@ -32,7 +32,7 @@ struct Histogram {
 struct Totals {
   uint64_t messages = 0;
   uint64_t bytes = 0;
-  uint64_t wireBytes = 0;  // on TCP
+  uint64_t wireBytes = 0;
   uint64_t codingNanoseconds = 0;
   uint64_t retransmits = 0;
   uint64_t reconnects = 0;

@@ -42,7 +42,7 @@ struct Family {
 using Sum = const StatsTable::Figures&;
 constexpr Family kFamilies[] = {
     {"bytes_total", "counter", "Payload of finished requests.", [](Sum sum) { return sum.totals.bytes; }},
-    {"wire_bytes_total", "counter", "Bytes through TCP's data sockets, after compression and with framing.",
+    {"wire_bytes_total", "counter", "Bytes after compression: on TCP with framing, and on RDMA those sent.",
      [](Sum sum) { return sum.totals.wireBytes; }},
     {"messages_total", "counter", "Messages of finished requests.",
      [](Sum sum) { return sum.totals.messages; }},

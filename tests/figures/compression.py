@@ -28,7 +28,7 @@ def folders() -> list[Path]:
 
 def codec() -> None:
     for folder in folders():
-        print_table([folder.name, "Instructions", "Ratio", "Coding, GB/s", "Decoding, GB/s", "Checksum"], [])
+        print(folder.name, flush=True)
         files = [str(folder / name) for name in FILES]
         subprocess.run([str(ROOT / "build/tests/plugin/codec/codec_benchmark"), *files], check=True)
 

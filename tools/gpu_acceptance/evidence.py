@@ -15,6 +15,7 @@ class Evidence:
     sent_bytes: dict[str, int]  # By transport.
     reconnects: int
     warnings: list[str]
+    wire_bytes: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> Evidence:
@@ -25,6 +26,7 @@ class Evidence:
             sent_bytes=dict(_senders_totals(metrics, "bytes")),
             reconnects=sum(_senders_totals(metrics, "reconnects").values()),
             warnings=list(dict.fromkeys(re.findall(r"NCCL WARN .*", log))),
+            wire_bytes=sum(_senders_totals(metrics, "wire_bytes").values()),
         )
 
     def doubt_of_stock(self) -> str | None:
@@ -42,6 +44,11 @@ class Evidence:
         if sent < max(least_bytes, 1):
             return f"sent only {sent} bytes through Braid, where its work needs at least {least_bytes}"
         return None
+
+
+def compression_ratio(ranks: list[Evidence]) -> float | None:
+    wire = sum(rank.wire_bytes for rank in ranks)
+    return sum(sum(rank.sent_bytes.values()) for rank in ranks) / wire if wire else None
 
 
 def _text_of(folder: Path, pattern: str) -> str:

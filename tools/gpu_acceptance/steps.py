@@ -7,6 +7,7 @@ import statistics
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
+from gpu_acceptance.evidence import compression_ratio
 from gpu_acceptance.jobs import STOCK, Facts, Failure, Job, Launcher, Outcome
 from gpu_acceptance.sockets import free_ports
 
@@ -100,7 +101,17 @@ class Step:
             f"the loss fell from {losses[0]:.6f} to {losses[-1]:.6f} in {len(losses)} steps; {agreement}",
             f"median step: stock {times[STOCK]:.1f} ms, Braid {times['braid']:.1f} ms",
             *_carried(braid),
+            *self._compression(workload, stock, replicated),
         ]
+
+    def _compression(self, workload: str, stock: Outcome, replicated: bool) -> list[str]:
+        """Within one host the link is never the bottleneck, so compression has to be forced."""
+        braid = self._run(Job(workload, self.launcher.transport, {"NCCL_BRAID_COMPRESS": "1"}, "compressed"))
+        compare_training(stock.results, braid.results, replicated)
+        ratio = self.facts["compression_ratio"] = compression_ratio(braid.evidence)
+        if ratio is None:
+            return []
+        return [f"with compression forced, the results were the same and the traffic shrank {ratio:.2f} times"]
 
     def _both(self, workload: str) -> tuple[Outcome, Outcome]:
         """Stock goes first, so that a fault of the machine is not laid to Braid."""

@@ -150,7 +150,9 @@ PluginLog Job::readEvidence(Faults& faults) const {
     }
   }
   for (const std::string& nic : options.nics) {
-    if (!plugin.nics.empty() && (" " + plugin.nics).find(" " + nic + " (") == std::string::npos) {
+    // NCCL knows a port whose GPU-direct is withheld by a longer name.
+    const std::string port = nic.ends_with("-host") ? nic.substr(0, nic.rfind('-')) : nic;
+    if (!plugin.nics.empty() && (" " + plugin.nics).find(" " + port + " (") == std::string::npos) {
       faults.try_emplace(0, fmt::format("has no NIC '{}' for --nics; it has {}", nic, plugin.nics));
     }
   }

@@ -428,7 +428,7 @@ constexpr SettingSpec kTable[] = {
      "does not. `auto` bonds only what costs NCCL no channels, and nothing with `NCCL_TOPO_FILE`, "
      "`NCCL_GRAPH_FILE`, `NCCL_NET_FORCE_MERGE` or `NCCL_NET_MERGE_LEVEL`=`LOC`"},
     {"NCCL_BRAID_COMPRESS", kOwn, parseCompression, value("auto"),
-     "Lossless [compression](compression.md) of large messages on TCP: `auto` while the link is the "
+     "Lossless [compression](compression.md) of large messages in host memory: `auto` while the link is the "
      "bottleneck and a core is free, 1 always, 0 never. It is the sender's choice, so hosts may differ"},
     {"NCCL_BRAID_PEER_TIMEOUT", kOwn, parsePeerTimeout, value("300"),
      "Seconds for which a peer may be [unreachable](recovery.md#when-braid-gives-up) on every rail while "

@@ -22,11 +22,12 @@ std::vector<std::unique_ptr<WatchedRail>> watched(Rails rails) {
 }
 
 // From 2.29.7 on, NCCL enters its own view of each adapter first, and a device of the same name inherits its
-// GPU-direct. Where the user describes the layout, the names must be those in that description.
+// GPU-direct. A layout that the user describes may go by the names, so they stay where the job works all the
+// same.
 bool mustNotPassForStocks(const RailInfo& rail, const Settings& settings) {
   const Capabilities& can = rail.capabilities;
-  const bool hostOnly = settings.collNet || !(can.gpuMemory || can.dmaBuf);
-  return rail.reachesGpuForOthers && hostOnly && !settings.layoutIsGiven();
+  if (!rail.reachesGpuForOthers || settings.forcesMerge) return false;
+  return !(can.gpuMemory || can.dmaBuf) || (settings.collNet && !settings.layoutIsGiven());
 }
 
 }  // namespace

@@ -123,6 +123,7 @@ ISOLATED_TEST("both ends use the options that they have in common, unless ECE is
 
 ISOLATED_TEST("a bonded port has the speed of both links, and its senders take them in turn", "") {
   useDevice("roce", {{"STRICT_VERBS_LAG_PORTS", "2"}});
+  EXPECT(dlopen("libstrict_mlx5.so", RTLD_NOW) != nullptr);
   const Net net;
   EXPECT(propertiesOf(net).speed == 400'000);
   std::array links{Link(net), Link(net), Link(net), Link(net)};

@@ -14,6 +14,7 @@ using PacketKind = Flow::Packet::Kind;
 constexpr Duration kFirstTimeout = 200ms;
 constexpr Duration kSynTimeout = 1s;
 constexpr uint32_t kRdmaRetries = 7;
+constexpr uint32_t kOrphanRetries = 8;
 
 Time simulatedTime;
 
@@ -120,7 +121,8 @@ bool SimulatedNetwork::isLost(Flow& flow, size_t from) {
   if (flow.rdma && source.retries == kRdmaRetries) source.error = {Blame::kPeer, "its retries have run out"};
   const Duration timeout = kind <= PacketKind::kSynAck ? kSynTimeout : kFirstTimeout + source.roundTrip;
   source.retryAt = now() + timeout * (1 << std::min(source.retries++, flow.rdma ? 2U : 9U));
-  if (!source.open && (flow.rdma || source.resetsOnClose)) source.flying.clear();
+  if (!source.open && (flow.rdma || source.resetsOnClose || source.retries > kOrphanRetries))
+    source.flying.clear();
   return true;
 }
 

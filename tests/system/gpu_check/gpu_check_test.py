@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 from gpu_acceptance import nccl, sockets
 from gpu_acceptance.command import accept
-from gpu_acceptance.evidence import Evidence
+from gpu_acceptance.evidence import Evidence, compression_ratio
 from gpu_acceptance.jobs import STOCK, Facts, Failure, Job, Launcher, Outcome
 from gpu_acceptance.steps import NAMES, Skipped, Step, compare_training
 
@@ -182,6 +182,16 @@ class StockNcclTest(Case):
         self.assertIn("sent only", str(braid.doubt_of_braid("socket", 1 << 30)))
         self.assertIn("used Socket", str(stock.doubt_of_braid("socket", 1)))
         self.assertIn("loaded Braid", str(braid.doubt_of_stock()))
+
+    def test_real_metrics_tell_how_far_the_traffic_shrank(self) -> None:
+        ratios = []
+        for inputs in ([], ["--random-bytes"]):
+            folder = self.folder / str(len(inputs))
+            options = ["-b", "1M", "-e", "1M", "-n", "1", "-w", "0", *inputs]
+            run(BRAID, "try", *options, NCCL_BRAID_METRICS_DIR=str(folder), NCCL_BRAID_COMPRESS="1")
+            ratios.append(compression_ratio([Evidence.read(folder)]) or 0)
+        self.assertGreater(ratios[0], 1.3)
+        self.assertAlmostEqual(ratios[1], 1, delta=0.01)
 
     def test_the_calls_for_windows_are_found_in_the_loaded_nccl(self) -> None:
         version, path = re.findall(r"^# NCCL (\S+): (.*)", self.try_over("stock")[1], re.MULTILINE)[0]

@@ -9,13 +9,14 @@ from pathlib import Path
 from tests.system.install.installation import tally
 from tests.system.matrix.stand_in import try_on_stand_in
 
-# Each NIC is beside an NVLink GPU, which is where NCCL likes LL128 best.
-LAYOUTS = (["--nics", "erdma_0"], ["--nics", "erdma_0", "--gpus", "2"])
+SET_UPS = (("erdma-standard", 1), ("erdma-compat", 2))  # With the GPUs of a node.
 SIZES = ["all-reduce", "all-gather", "-b", "16K", "-e", "4M", "-f", "16", "-n", "1", "-w", "0"]
 
 
-def fault_in(build: Path, version: str, device: str, layout: list[str], mtu: int) -> str | None:
+def fault_in(build: Path, version: str, device: str, gpus: int, mtu: int) -> str | None:
     variables = {"STRICT_VERBS_DEVICE": device, "STRICT_VERBS_MTU": str(mtu), "NCCL_BRAID_TRANSPORT": "auto"}
+    # The NIC is beside an NVLink GPU, which is where NCCL likes LL128 best.
+    layout = ["--gpus", str(gpus), "--nics", "erdma_0" if mtu == 8500 else "erdma_0-host"]
     said = try_on_stand_in(build, version, [*SIZES, *layout], variables)
     if "# PASSED" not in said or "messages over erdma" not in said:
         return "\n".join(["it did not pass over eRDMA", *said.splitlines()[-20:]])
@@ -31,11 +32,10 @@ def main() -> int:
     parser.add_argument("versions", nargs="*", default=["2.28.9", "2.30.7"], help="default: %(default)s")
     parser.add_argument("--build", type=Path, default=Path("build"), help="a build with the tests")
     arguments = parser.parse_args()
-    set_ups = list(zip(("erdma-standard", "erdma-compat"), LAYOUTS))
-    runs = list(itertools.product(arguments.versions, set_ups, (8500, 1500)))
+    runs = list(itertools.product(arguments.versions, SET_UPS, (8500, 1500)))
     failed = 0
-    for version, (device, layout), mtu in runs:
-        if fault := fault_in(arguments.build.resolve(), version, device, layout, mtu):
+    for version, (device, gpus), mtu in runs:
+        if fault := fault_in(arguments.build.resolve(), version, device, gpus, mtu):
             failed += 1
             print(f"FAILED {version} {device} at MTU {mtu}: {fault}")
     return tally(len(runs) - failed, failed)
