@@ -81,7 +81,9 @@ void MovingTime::count() const { threadLoad.add(threadLoad.moving, start_, Clock
 
 void countMovedByNic(uint64_t bytes) { threadLoad.movedByNic += bytes; }
 
-bool Gate::isOpen() const { return mode_ == Compression::kAlways || (queueScore_ > 0 && !threadLoad.isFull); }
+bool Gate::isOpen() const {
+  return mode_ == Compression::kAlways || (queueScore_ > 0 && (mover_ == Mover::kNic || !threadLoad.isFull));
+}
 
 void Gate::noteSent(uint64_t bytes) {
   if (mode_ != Compression::kAuto || mark_) return;

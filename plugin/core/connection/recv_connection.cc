@@ -152,7 +152,7 @@ bool RecvConnection::reportDue(bool idle) {
   if (senderWaits_ || grantsDue() || nextReport_ != wire::Kind::kReport) return true;
   const uint32_t messages = matcher_.landed() - reported_.landed;
   const uint32_t credit = matcher_.released() - reported_.released;
-  if (inTick_) return messages > 0 || credit > 0;
+  if (inTick_) return (messages > 0 && (!confirms_ || owesEagerAck_)) || credit > 0;
   const uint32_t parts = idle ? 4 : 2;
   return messages >= wire::kMaxUnacknowledged / parts || credit >= wire::kNearLimits.creditBytes / parts;
 }
@@ -175,6 +175,7 @@ void RecvConnection::sendReport(bool granting) {
   for (size_t lane = 0; lane < lanes_.bulk.size(); ++lane) end = put(end, bulkTotals_[lane]);
   reports_ = lanes_.back().push(wire::packet(reported_, report_.data(), end - report_.data()));
   senderWaits_ = false;
+  owesEagerAck_ &= reported_.landed != reported_.matched;
 }
 
 std::byte* RecvConnection::addGrant(std::byte* end, const Slot& slot) {
@@ -205,6 +206,7 @@ Status RecvConnection::packetLanded(const Label& label, uint32_t size) {
   noteTraffic();
   switch (wire::kindOf(label)) {
     case wire::Kind::kEager:
+      owesEagerAck_ = true;
       senderWaits_ |= (std::bit_cast<wire::Message>(label).flags & wire::Message::kWantsReport) != 0;
       return matcher_.eagerLanded();
     case wire::Kind::kClaim:

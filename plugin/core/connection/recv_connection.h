@@ -65,6 +65,7 @@ class RecvConnection final : public Connection {
   bool inTick_ = false;
   uint32_t grantFromBytes_ = 0;
   bool senderWaits_ = false;  // for news of chunks
+  bool owesEagerAck_ = false;
   bool senderListens_ = false;
   wire::Kind nextReport_ = wire::Kind::kReport;
   uint64_t reports_ = 0;

@@ -291,8 +291,9 @@ void SendConnection::steerGrants() {
   const bool wanted = starved_ || (grantsWanted_ && eagerInARow_ < kEagerRunThatEndsGrants);
   if (wanted == grantsWanted_ || lanes_.messages.full()) return;
   grantsWanted_ = wanted;
-  // Asking for a grant costs a large message a round trip, which only a system call nearby outweighs.
-  const uint32_t fromBytes = wanted ? 0 : isNear_ && !confirms_ ? UINT32_MAX : maxEagerBytes_ + 1;
+  // Far away, asking for a grant would cost a large message a long round trip.
+  const bool isNear = confirms_ ? eagerFlags_ == 0 : isNear_;
+  const uint32_t fromBytes = wanted ? 0 : isNear ? UINT32_MAX : maxEagerBytes_ + 1;
   lanes_.messages.push(wire::packet(wire::GrantMode{.fromBytes = fromBytes}));
 }
 

@@ -69,7 +69,7 @@ class SendConnection final : public Connection {
   bool pending() const override {
     return openRequests_ > 0 || log_.holdsData() || (state() == State::kResuming && !released_);
   }
-  uint32_t landed() override { return log_.landed(); }
+  uint32_t landed() override { return log_.landedOrConfirmed(); }
   bool hasOpenRequestIn(const Registration* memory) override;
   void releaseMemory() override { log_.releaseMemory(); }
   const char* waitingFor() override {

@@ -16,6 +16,7 @@ class SendLog {
 
   uint32_t nextSequence() const { return landed_ + entries_.size(); }
   uint32_t landed() const { return landed_; }
+  uint32_t landedOrConfirmed() const { return landed_ + confirmedEntries_; }
   bool empty() const { return entries_.empty(); }
   // Whether any message may still have to be sent again.
   bool holdsData() const { return entries_.size() > confirmedEntries_; }
