@@ -67,17 +67,18 @@ void report(Experiment& experiment, const Options& options) {
   if (options.csv) {
     for (const std::string& note : experiment.notes) tools::printMessage(fmt::format("Note: {}", note));
   }
-  tools::printMessage(options.page.empty() ? "--html FILE draws the curves"
-                                           : "The curves are in " + options.page);
+  tools::printMessage(options.page.empty() ? "--html FILE makes a page of this"
+                                           : "The page is " + options.page);
 }
 
 void runAndReport(Options options) {
   Experiment experiment{parseArms(options.sources), options.command, options.rounds};
   if (experiment.arms.size() < 2) {
     throw std::invalid_argument(
-        "give two arms or more, such as --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model");
+        "give --stock, or two arms or more, such as --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model");
   }
   if (!options.sources.logs.empty()) throw std::invalid_argument("give a command or saved logs, not both");
+  applyMetric(options.sources.metric, experiment.measure);
   nameArms(experiment.arms);
   completeArms(experiment.arms, tools::ownEnvironment());
   refuseOverrides(experiment.command, experiment.arms);
@@ -107,6 +108,23 @@ void runCommand(const CLI::App& command, const Options& options) {
   report(experiment, options);
 }
 
+void addProgramOptions(CLI::App& command, Sources& sources) {
+  command.add_flag("--stock", sources.stock,
+                   "Compare Braid with stock NCCL; any --arm is a further arm on Braid");
+  command
+      .add_option_function<std::string>(
+          "--metric", [&sources](const std::string& text) { sources.metric.pattern = text; },
+          "Take a figure from any program's output; the one group holds the number")
+      ->type_name("REGEX");
+  command
+      .add_option_function<int>(
+          "--skip", [&sources](int count) { sources.metric.skip = count; },
+          "Leave out a run's first matches, as warm-up")
+      ->check(CLI::Range(0, 1'000'000'000).description(""));
+  command.add_flag("--higher-is-better", sources.metric.higherIsBetter,
+                   "The figure is a rate, such as tokens a second");
+}
+
 }  // namespace
 
 void addSourceOptions(CLI::App& command, Sources& sources) {
@@ -133,9 +151,10 @@ void addAbCommand(CLI::App& app, std::span<char*> words) {
   CLI::App& command =
       *app.add_subcommand("ab", "Compare sets of variables by running a command, or from saved logs");
   command
-      .add_option("what", options->sources.paths,
+      .add_option("SOURCE", options->sources.paths,
                   "-- COMMAND..., or a folder of braid ab, or each arm's file or folder")
       ->type_name("");
+  ab::addProgramOptions(command, options->sources);
   ab::addSourceOptions(command, options->sources);
   command.add_option("--rounds", options->rounds, "Runs of each arm")
       ->check(CLI::Range(2, ab::kMaxRounds).description(""))
@@ -148,7 +167,8 @@ void addAbCommand(CLI::App& app, std::span<char*> words) {
   CLI::Option* csv = command.add_flag("--csv", options->csv, "Print CSV");
   command.add_flag("--json", options->json, "Print JSON")->excludes(csv);
   command.footer(
-      "Example:\n  braid ab --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model -- mpirun ... "
+      "Examples:\n  braid ab --stock --metric 'step_time=([0-9.]+)' --skip 10 -- torchrun ... train.py\n"
+      "  braid ab --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model -- mpirun ... "
       "all_reduce_perf -b 1K -e 1G -f 4");
 
   command.callback([options, &command] {

@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "tools/ab/run_process.h"
 #include "tools/common/statistics.h"
 #include "tools/results/output.h"
 
@@ -171,6 +172,29 @@ Section sectionOf(Experiment& experiment, const Workload& workload, const RunsOf
   return section;
 }
 
+std::vector<Score> scoresOf(const Experiment& experiment) {
+  const bool isMetric = experiment.measure.metric.has_value();
+  std::vector<Score> scores;
+  Samples baseline;
+  for (const Arm& arm : experiment.arms) {
+    Score& score = scores.emplace_back();
+    Samples samples;
+    for (size_t run = 0; run < arm.logs.size(); ++run) {
+      const results::Reading& reading = arm.logs[run].reading;
+      const double value = score.runs.emplace_back(isMetric ? reading.value : arm.seconds.at(run));
+      samples.logTimes.push_back(std::log(value));
+      samples.rounding = std::max(
+          samples.rounding, std::log1p((isMetric ? reading.rounding : kPollMilliseconds / 2e3) / value));
+    }
+    score.value = std::exp(centreOf(samples));
+    if (scores.size() == 1) baseline = samples;
+    score.ratio = ratioOf(samples, baseline, experiment.interleaved(),
+                          kRisk / static_cast<double>(experiment.arms.size() - 1));
+    score.ratio.higherIsBetter = isMetric && experiment.measure.higherIsBetter;
+  }
+  return scores;
+}
+
 }  // namespace
 
 std::string Workload::text() const {
@@ -182,6 +206,7 @@ std::string Workload::text() const {
 }
 
 Comparison compare(Experiment& experiment) {
+  if (experiment.measure.kind() != Measure::Kind::kTables) return {.scores = scoresOf(experiment)};
   const Gatherer gathered(experiment);
   Comparison comparison{.emulated = gathered.emulated};
   for (const Workload& workload : gathered.order) {

@@ -10,15 +10,16 @@ namespace braid::ab {
 // That any interval of a comparison misses the truth.
 constexpr double kRisk = 0.05;
 
-// An arm's time over the baseline's.
+// An arm's time or figure over the baseline's.
 struct Ratio {
   double value = 1;
   bool bounded = false;  // One run gives no interval.
   double low = 0;
   double high = 0;
+  bool higherIsBetter = false;
 
-  bool faster() const { return bounded && high < 1; }
-  bool slower() const { return bounded && low > 1; }
+  bool faster() const { return bounded && (higherIsBetter ? low > 1 : high < 1); }
+  bool slower() const { return bounded && (higherIsBetter ? high < 1 : low > 1); }
 };
 
 // What must be equal for times to be compared.
@@ -50,8 +51,17 @@ struct Section {
   std::vector<Curve> others;
 };
 
+// An arm of a program that gives one figure a run.
+struct Score {
+  std::vector<double> runs;
+  double value = 0;
+  Ratio ratio;  // Not for the baseline.
+};
+
+// It has either sections, or a score for each arm.
 struct Comparison {
   std::vector<Section> sections;
+  std::vector<Score> scores;
   bool emulated = false;
 };
 

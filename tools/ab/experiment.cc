@@ -52,6 +52,18 @@ void Experiment::note(const std::string& text) {
   if (std::ranges::find(notes, text) == notes.end()) notes.push_back(text);
 }
 
+void applyMetric(const MetricOptions& options, Measure& measure) {
+  if (options.pattern) {
+    measure.metric.emplace(*options.pattern, options.skip.value_or(0));
+    measure.higherIsBetter = false;
+  } else if (options.skip && measure.metric) {
+    measure.metric = results::Metric(measure.metric->pattern(), *options.skip);
+  } else if (!measure.metric && (options.skip || options.higherIsBetter)) {
+    throw std::invalid_argument("--skip and --higher-is-better need --metric");
+  }
+  measure.higherIsBetter |= options.higherIsBetter;
+}
+
 Arm parseArm(std::string_view text) {
   const auto wrong = [whole = text](const std::string& why) {
     return std::invalid_argument(
@@ -79,6 +91,20 @@ Arm parseArm(std::string_view text) {
     text = trim(text.substr(std::min(length + 1, text.size())));
   }
   return arm;
+}
+
+void addStockArms(std::vector<Arm>& arms, const Variables& inherited) {
+  Arm stock{"stock", {{"NCCL_NET_PLUGIN", "none"}, {"NCCL_NET", ""}}};
+  // With NCCL_NET, a plugin that does not load fails the run.
+  const Arm braid{"braid", {{"NCCL_NET_PLUGIN", "braid"}, {"NCCL_NET", "Braid"}}};
+  for (const char* name : {"NCCL_ENV_PLUGIN", "NCCL_TUNER_PLUGIN"}) {
+    // Another maker's plugin stays in both.
+    if (!inherited.contains(name) || inherited.at(name).find("braid") != std::string::npos)
+      stock.variables[name] = "";
+  }
+  nameArms(arms);
+  for (Arm& arm : arms) arm.variables.insert(braid.variables.begin(), braid.variables.end());
+  arms.insert(arms.begin(), {stock, braid});
 }
 
 void nameArms(std::vector<Arm>& arms) {

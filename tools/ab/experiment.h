@@ -19,7 +19,32 @@ struct Arm {
   std::string name;
   Variables variables;
   std::vector<results::Log> logs;
+  std::vector<double> seconds;  // That each run took, if braid ab made it.
 };
+
+// What a run is judged by.
+struct Measure {
+  enum class Kind { kTables, kMetric, kWallTime };
+
+  Kind kind() const { return metric ? Kind::kMetric : wallTime ? Kind::kWallTime : Kind::kTables; }
+  results::Log read(const std::string& file) const {
+    return results::readLog(file, metric ? &*metric : nullptr);
+  }
+
+  std::optional<results::Metric> metric;
+  bool higherIsBetter = false;  // Of the metric.
+  bool wallTime = false;        // The command prints no table.
+};
+
+// As typed. What is given replaces what a folder has stored.
+struct MetricOptions {
+  std::optional<std::string> pattern;
+  std::optional<size_t> skip;
+  bool higherIsBetter = false;
+};
+
+// Throws std::invalid_argument.
+void applyMetric(const MetricOptions& options, Measure& measure);
 
 struct Experiment {
   std::vector<Arm> arms;             // The first is the baseline.
@@ -27,6 +52,7 @@ struct Experiment {
   int plannedRounds = 0;
   std::string stopped;  // Why fewer were run.
   std::vector<std::string> notes;
+  Measure measure;
 
   // Then log N of every arm is from round N.
   bool interleaved() const { return !command.empty(); }
@@ -35,6 +61,9 @@ struct Experiment {
 
 // Reads "[NAME:] [VARIABLE=VALUE]...". Throws std::invalid_argument.
 Arm parseArm(std::string_view text);
+
+// Puts the arms "stock" and "braid" first. The others then start from Braid's variables.
+void addStockArms(std::vector<Arm>& arms, const Variables& inherited);
 
 // Names the nameless after their variables, and makes all names differ.
 void nameArms(std::vector<Arm>& arms);

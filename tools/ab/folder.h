@@ -12,6 +12,6 @@ std::string logPath(const std::string& folder, const Experiment& experiment, siz
 void saveManifest(const std::string& folder, const Experiment& experiment);
 
 // With the logs of its whole rounds, not yet vetted. Throws if any run got wrong results.
-Experiment loadFolder(const std::string& folder);
+Experiment loadFolder(const std::string& folder, const MetricOptions& options);
 
 }  // namespace braid::ab

@@ -62,17 +62,76 @@ Tally tallyOf(const Comparison& comparison, size_t arm) {
   return tally;
 }
 
+constexpr const char* kTooFewRuns = "too few runs to tell a change from noise; each arm needs two or more";
+
+std::string noDifferenceWithin(double widest, const char* where) {
+  constexpr double kVague = 0.1;
+  const std::string extent = widest < 1 ? fmt::format("{:.1f}%", widest * 100) : "any size";
+  if (widest < kVague) return fmt::format("no difference; any change{} is within {}", where, extent);
+  return fmt::format("no difference, but the noise could hide a change of {}; run more rounds", extent);
+}
+
+std::string findingOf(const Ratio& ratio, const Measure& measure) {
+  if (!ratio.bounded) return kTooFewRuns;
+  if (!ratio.faster() && !ratio.slower())
+    return noDifferenceWithin(std::max(1 - ratio.low, ratio.high - 1), "");
+  return fmt::format("{}, with a {} that is {:.1f}% {}", verdictOf(ratio),
+                     measure.metric ? "figure" : "wall time", std::abs(ratio.value - 1) * 100,
+                     ratio.value < 1 ? "lower" : "higher");
+}
+
 std::string findingOf(const Tally& tally) {
-  if (!tally.bounded) return "too few runs to tell a change from noise; each arm needs two or more";
+  if (!tally.bounded) return kTooFewRuns;
   const std::string faster = "faster " + tally.faster.text(tally.sizes);
   const std::string slower = "slower " + tally.slower.text(tally.sizes);
   if (tally.faster && tally.slower) return faster + ", but " + slower;
   if (tally.faster || tally.slower) return tally.faster ? faster : slower;
+  return noDifferenceWithin(tally.widest, " overall");
+}
 
-  constexpr double kVague = 0.1;
-  const std::string extent = tally.widest < 1 ? fmt::format("{:.1f}%", tally.widest * 100) : "any size";
-  if (tally.widest < kVague) return "no difference; any change overall is within " + extent;
-  return fmt::format("no difference, but the noise could hide a change of {}; run more rounds", extent);
+std::string scoreTable(const Experiment& experiment, const std::vector<Score>& scores) {
+  constexpr const char* kLine = "{:>12}  {:>6}  {:<16}  {:<13}  {}\n";
+  std::string text = "\n" + fmt::format(kLine, experiment.measure.metric ? "figure" : "seconds", "ratio",
+                                        "interval", "verdict", "arm");
+  for (size_t arm = 0; arm < scores.size(); ++arm) {
+    const Ratio& ratio = scores[arm].ratio;
+    text +=
+        fmt::format(kLine, figureText(scores[arm].value), arm == 0 ? "" : fmt::format("{:.3f}", ratio.value),
+                    arm == 0 ? "" : intervalText(ratio), arm == 0 ? "baseline" : verdictOf(ratio),
+                    tools::asText(experiment.arms[arm].name));
+  }
+  return text;
+}
+
+std::string csvCells(const Ratio& ratio) {
+  return fmt::format("{:.4f},{},{}", ratio.value,
+                     ratio.bounded ? fmt::format("{:.4f},{:.4f}", ratio.low, ratio.high) : ",",
+                     verdictOf(ratio));
+}
+
+std::string scoreCsv(const Experiment& experiment, const std::vector<Score>& scores) {
+  using results::csvText;
+  const auto& metric = experiment.measure.metric;
+  std::string text = "baseline,arm,metric,baseline_figure,figure,ratio,low,high,verdict\n";
+  for (size_t arm = 1; arm < scores.size(); ++arm) {
+    text += fmt::format("{},{},{},{:.6g},{:.6g},{}\n", csvText(experiment.arms[0].name),
+                        csvText(experiment.arms[arm].name), metric ? csvText(metric->pattern()) : "wall time",
+                        scores[0].value, scores[arm].value, csvCells(scores[arm].ratio));
+  }
+  return text;
+}
+
+std::string ratioMeaning(const Measure& measure) {
+  if (!measure.metric)
+    return fmt::format("A ratio is the arm's {}", measure.wallTime
+                                                      ? "wall time over the baseline's"
+                                                      : "time over the baseline's, out of place");
+  return fmt::format(
+      "A run's figure is the median of '{}'{}, and {} is better. A ratio is the arm's figure over the "
+      "baseline's",
+      tools::asText(measure.metric->pattern()),
+      measure.metric->skip() > 0 ? fmt::format(" without the first {}", measure.metric->skip()) : "",
+      measure.higherIsBetter ? "higher" : "lower");
 }
 
 std::string tableOf(const Experiment& experiment, const Section& section, const Curve& curve) {
@@ -101,6 +160,7 @@ std::string_view verdictOf(const Ratio& ratio) {
 }
 
 std::string_view verdictOf(const Comparison& comparison, size_t arm) {
+  if (!comparison.scores.empty()) return verdictOf(comparison.scores[arm].ratio);
   const Tally tally = tallyOf(comparison, arm);
   if (!tally.bounded) return "too few runs";
   if (tally.faster) return tally.slower ? "mixed" : "faster";
@@ -112,7 +172,8 @@ std::string conclusionOf(const Experiment& experiment, const Comparison& compari
   const bool setsNccl = std::ranges::any_of(
       judged.variables, [](const auto& entry) { return entry.first.starts_with("NCCL_"); });
   return fmt::format("'{}' against '{}': {}{}", judged.name, experiment.arms[0].name,
-                     findingOf(tallyOf(comparison, arm)),
+                     comparison.scores.empty() ? findingOf(tallyOf(comparison, arm))
+                                               : findingOf(comparison.scores[arm].ratio, experiment.measure),
                      setsNccl && evidenceText(judged).empty() ? ". The logs do not confirm the arms" : "");
 }
 
@@ -120,10 +181,9 @@ std::string methodOf(const Experiment& experiment, const Comparison& comparison)
   const std::string runs = experiment.interleaved()
                                ? results::counted(experiment.arms[0].logs.size(), "interleaved round") + "."
                                : "Saved logs.";
-  return fmt::format(
-      "{} A ratio is the arm's time over the baseline's, out of place; all intervals hold together with "
-      "{:.0f}% confidence.{}",
-      runs, 100 - kRisk * 100, comparison.emulated ? " The GPU is emulated." : "");
+  return fmt::format("{} {}; all intervals hold together with {:.0f}% confidence.{}", runs,
+                     ratioMeaning(experiment.measure), 100 - kRisk * 100,
+                     comparison.emulated ? " The GPU is emulated." : "");
 }
 
 std::string intervalText(const Ratio& ratio) {
@@ -133,6 +193,10 @@ std::string intervalText(const Ratio& ratio) {
 
 std::string timeText(double microseconds) {
   return fmt::format("{:.{}f}", microseconds, microseconds < 100 ? 2 : microseconds < 1e4 ? 1 : 0);
+}
+
+std::string figureText(double figure) {
+  return figure < 1e4 ? fmt::format("{:.5g}", figure) : fmt::format("{:.0f}", figure);
 }
 
 std::string textOf(const Experiment& experiment, const Comparison& comparison) {
@@ -146,6 +210,7 @@ std::string textOf(const Experiment& experiment, const Comparison& comparison) {
   for (const Section& section : comparison.sections) {
     for (const Curve& curve : section.others) text += tableOf(experiment, section, curve);
   }
+  if (!comparison.scores.empty()) text += scoreTable(experiment, comparison.scores);
   text += "\n";
   for (const std::string& note : experiment.notes) text += "Note: " + tools::asText(note) + "\n";
   for (size_t arm = 1; arm < experiment.arms.size(); ++arm)
@@ -155,6 +220,7 @@ std::string textOf(const Experiment& experiment, const Comparison& comparison) {
 
 std::string csvOf(const Experiment& experiment, const Comparison& comparison) {
   using results::csvText;
+  if (!comparison.scores.empty()) return scoreCsv(experiment, comparison.scores);
   std::string text =
       "baseline,arm,collective,nodes,ranks,type,redop,bytes,baseline_time_us,time_us,ratio,low,high,"
       "verdict\n";
@@ -162,13 +228,11 @@ std::string csvOf(const Experiment& experiment, const Comparison& comparison) {
     const Workload& work = section.workload;
     for (const Curve& curve : section.others) {
       for (size_t i = 0; i < section.sizes.size(); ++i) {
-        const Ratio& ratio = curve.ratios[i];
-        text += fmt::format(
-            "{},{},{},{},{},{},{},{},{:.2f},{:.2f},{:.4f},{},{}\n", csvText(experiment.arms[0].name),
-            csvText(experiment.arms[curve.arm].name), csvText(work.collective), work.nodes, work.ranks,
-            work.type, work.reduction, section.sizes[i], section.baseline.microseconds[i],
-            curve.microseconds[i], ratio.value,
-            ratio.bounded ? fmt::format("{:.4f},{:.4f}", ratio.low, ratio.high) : ",", verdictOf(ratio));
+        text +=
+            fmt::format("{},{},{},{},{},{},{},{},{:.2f},{:.2f},{}\n", csvText(experiment.arms[0].name),
+                        csvText(experiment.arms[curve.arm].name), csvText(work.collective), work.nodes,
+                        work.ranks, work.type, work.reduction, section.sizes[i],
+                        section.baseline.microseconds[i], curve.microseconds[i], csvCells(curve.ratios[i]));
       }
     }
   }

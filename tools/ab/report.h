@@ -22,5 +22,6 @@ std::string conclusionOf(const Experiment& experiment, const Comparison& compari
 std::string methodOf(const Experiment& experiment, const Comparison& comparison);
 std::string intervalText(const Ratio& ratio);
 std::string timeText(double microseconds);
+std::string figureText(double figure);
 
 }  // namespace braid::ab

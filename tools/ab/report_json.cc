@@ -36,6 +36,19 @@ Json curveJson(const Experiment& experiment, const Section& section, const Curve
           {"sizes", sizes}};
 }
 
+void addScores(const Experiment& experiment, const std::vector<Score>& scores, Json& all) {
+  const auto& metric = experiment.measure.metric;
+  all["metric"] = {{"pattern", metric ? Json(metric->pattern()) : Json()},
+                   {"skip", metric ? metric->skip() : 0},
+                   {"higher_is_better", scores[0].ratio.higherIsBetter}};
+  for (size_t arm = 0; arm < scores.size(); ++arm) {
+    Json& json = all["arms"][arm];
+    if (arm > 0) json.update(ratioJson(scores[arm].ratio));
+    json["figure"] = scores[arm].value;
+    json["runs"] = scores[arm].runs;
+  }
+}
+
 }  // namespace
 
 std::string jsonOf(const Experiment& experiment, const Comparison& comparison) {
@@ -43,7 +56,8 @@ std::string jsonOf(const Experiment& experiment, const Comparison& comparison) {
            {"confidence", 1 - kRisk},
            {"interleaved", experiment.interleaved()},
            {"emulated", comparison.emulated},
-           {"notes", experiment.notes}};
+           {"notes", experiment.notes},
+           {"comparisons", Json::array()}};
   for (size_t i = 0; i < experiment.arms.size(); ++i) {
     const Arm& arm = experiment.arms[i];
     all["arms"].push_back({{"name", arm.name},
@@ -54,6 +68,7 @@ std::string jsonOf(const Experiment& experiment, const Comparison& comparison) {
     for (const Curve& curve : section.others)
       all["comparisons"].push_back(curveJson(experiment, section, curve));
   }
+  if (!comparison.scores.empty()) addScores(experiment, comparison.scores, all);
   return all.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

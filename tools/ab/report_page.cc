@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "tools/ab/chart.h"
 #include "tools/ab/report.h"
 #include "tools/ab/vetting.h"
@@ -37,6 +39,7 @@ svg path { fill: none } .grid { stroke: var(--rule) } .even { stroke: var(--quie
 .line { stroke: var(--arm); stroke-width: 2 } .dashed .line { stroke-dasharray: 6 4 }
 .whisker { stroke: var(--arm); stroke-width: 5; opacity: .35 }
 circle { fill: var(--arm); stroke: var(--arm); stroke-width: 1.5 } circle.hollow { fill: var(--paper) }
+.dots { width: 320px; margin: 3px 0 0 auto } .dots circle { fill-opacity: .4 }
 svg:has(g:hover) g:not(:hover) { opacity: .25 }
 )";
 
@@ -114,11 +117,43 @@ std::string chartsOf(const Experiment& experiment, const Section& section) {
       figureOf(times, "in µs"), figureOf(rates, "in GB/s"));
 }
 
+std::string cellsOf(const Ratio& ratio) {
+  return fmt::format("<td>{:.3f}<td>{}<td{}>{}\n", ratio.value, intervalText(ratio), toneOf(verdictOf(ratio)),
+                     verdictOf(ratio));
+}
+
+// A dot for each run, on an axis that all arms share.
+std::string dotsOf(const std::vector<double>& runs, size_t arm, double lowest, double highest) {
+  std::string svg = fmt::format(
+      R"(<svg class="dots {}" viewBox="0 0 320 16"><path class="grid" d="M0 8H320"/>)", armClasses(arm));
+  for (size_t run = 0; run < runs.size(); ++run) {
+    const double share = highest > lowest ? (runs[run] - lowest) / (highest - lowest) : 0.5;
+    svg += fmt::format(R"(<circle cx="{:.1f}" cy="8" r="4"><title>run {}: {}</title></circle>)",
+                       8 + 304 * share, run + 1, figureText(runs[run]));
+  }
+  return svg + "</svg>";
+}
+
+std::string scoresOf(const Experiment& experiment, const std::vector<Score>& scores) {
+  double lowest = scores[0].runs.at(0), highest = lowest;
+  for (const Score& score : scores) {
+    lowest = std::min(lowest, std::ranges::min(score.runs));
+    highest = std::max(highest, std::ranges::max(score.runs));
+  }
+  const char* name = experiment.measure.metric ? "Figure" : "Seconds";
+  std::string html = fmt::format(
+      "<h2>Runs</h2>\n<div class=\"scroll\"><table class=\"figures\">\n"
+      "<tr><th>Arm<th>Each run, from {} to {}<th>{}<th>Ratio<th>Interval<th>Verdict\n",
+      figureText(lowest), figureText(highest), name);
+  for (size_t arm = 0; arm < scores.size(); ++arm) {
+    html += fmt::format("<tr><td>{}<td>{}<td>{}{}", keyOf(experiment, arm),
+                        dotsOf(scores[arm].runs, arm, lowest, highest), figureText(scores[arm].value),
+                        arm == 0 ? "<td><td><td>baseline\n" : cellsOf(scores[arm].ratio));
+  }
+  return html + "</table></div>\n";
+}
+
 std::string figuresOf(const Experiment& experiment, const Section& section, const Curve& curve) {
-  const auto cellsOf = [](const Ratio& ratio) {
-    return fmt::format("<td>{:.3f}<td>{}<td{}>{}\n", ratio.value, intervalText(ratio),
-                       toneOf(verdictOf(ratio)), verdictOf(ratio));
-  };
   std::string html = fmt::format(
       "<details{}><summary>{}overall {:.3f}</summary><div class=\"scroll\"><table class=\"figures\">\n"
       "<tr><th>Size<th>Baseline, µs<th>Arm, µs<th>Ratio<th>Interval<th>Verdict\n",
@@ -150,6 +185,7 @@ std::string pageOf(const Experiment& experiment, const Comparison& comparison) {
 )",
                                  kPageMark, title, kStyle);
   html += summaryOf(experiment, comparison);
+  if (!comparison.scores.empty()) html += scoresOf(experiment, comparison.scores);
   for (const Section& section : comparison.sections) {
     html +=
         fmt::format("<h2>{}</h2>\n{}", escapeHtml(section.workload.text()), chartsOf(experiment, section));

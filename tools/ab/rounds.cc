@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <chrono>
-
 #include "plugin/base/util/text.h"
 #include "tools/ab/folder.h"
 #include "tools/ab/run_process.h"
@@ -50,20 +48,33 @@ class Rounds {
   // Each round starts with the next arm, so that drift and the order fall on all alike.
   bool run(size_t round) {
     std::vector<Arm>& arms = experiment_.arms;
-    std::vector<results::Log> logs(arms.size());
+    std::vector<Outcome> outcomes(arms.size());
     for (size_t turn = 0; turn < arms.size(); ++turn) {
       const size_t arm = (round + turn) % arms.size();
-      if (!runArm(arm, round, logs[arm])) return false;
+      if (!runArm(arm, round, outcomes[arm])) return false;
     }
-    for (size_t arm = 0; arm < arms.size(); ++arm) arms[arm].logs.push_back(std::move(logs[arm]));
+    for (size_t arm = 0; arm < arms.size(); ++arm) {
+      arms[arm].logs.push_back(std::move(outcomes[arm].log));
+      arms[arm].seconds.push_back(outcomes[arm].seconds);
+    }
     return true;
   }
 
  private:
-  bool runArm(size_t index, size_t round, results::Log& log) {
+  struct Outcome {
+    results::Log log;
+    double seconds = 0;
+  };
+
+  // The first run shows what kind of program it is.
+  void chooseMeasure(const results::Log& log) {
+    if (experiment_.measure.metric || !log.tables.empty() || !log.firstFailure.empty()) return;
+    experiment_.measure.wallTime = true;
+  }
+
+  bool runArm(size_t index, size_t round, Outcome& outcome) {
     const Arm& arm = experiment_.arms[index];
     const std::string file = logPath(options_.folder, experiment_, index, round);
-    const auto start = std::chrono::steady_clock::now();
     const Ending ending = runProcess(launchOf(experiment_.command, arm, tools::ownEnvironment(), openMpi_),
                                      file, options_.timeoutSeconds, interruption_);
     const std::string run =
@@ -72,15 +83,18 @@ class Rounds {
       experiment_.stopped = run + " " + ending.failure;
       return false;
     }
-    log = results::readLog(file);
+    outcome = {experiment_.measure.read(file), ending.seconds};
+    const results::Log& log = outcome.log;
     if (!ending.failure.empty()) {
       refuseWrongResults(log);
       experiment_.stopped = fmt::format("{} {}; see {}{}", run, ending.failure, file, lastLines(log));
       return false;
     }
+    if (round == 0 && index == 0) chooseMeasure(log);
     vet(experiment_, arm, log, options_.unchecked);
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    tools::printMessage(fmt::format("{}: {:.1f} s", run, took.count()));
+    tools::printMessage(
+        fmt::format("{}: {:.1f} s{}", run, ending.seconds,
+                    experiment_.measure.metric ? fmt::format(", figure {:g}", log.reading.value) : ""));
     // Early, so that the user need not wait for a doubtful result.
     while (notesSaid_ < experiment_.notes.size()) {
       tools::printMessage(fmt::format("Note: {}", experiment_.notes[notesSaid_++]));

@@ -16,7 +16,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kPollMilliseconds = 10;
 // A launcher needs time to end its remote ranks.
 constexpr std::chrono::seconds kGrace(15);
 
@@ -58,7 +57,7 @@ Ending runProcess(const Launch& launch, const std::string& log, int timeoutSecon
                   const tools::Interruption& interruption) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // A container's first process may never reap orphans.
   tools::Subprocess run = spawn(launch, log);
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(timeoutSeconds);
+  const Clock::time_point start = Clock::now(), deadline = start + std::chrono::seconds(timeoutSeconds);
   Ending ending;
   while (ending.failure.empty()) {
     pollfd signals{interruption.fd(), POLLIN};
@@ -71,6 +70,7 @@ Ending runProcess(const Launch& launch, const std::string& log, int timeoutSecon
       ending.failure = fmt::format("took longer than the --timeout of {} s", timeoutSeconds);
     }
   }
+  ending.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   run.release();
   endGroup(run.pid());
   return ending;

@@ -11,7 +11,11 @@ namespace braid::ab {
 struct Ending {
   bool interrupted = false;
   std::string failure;  // Such as "exited with status 1"; empty for success.
+  double seconds = 0;   // Until the command itself ended.
 };
+
+// The end of a run is noticed this late at most.
+constexpr int kPollMilliseconds = 10;
 
 // Both outputs go to `log`, which must be new. The run has a session of its own, and all of its process
 // group is ended with it. A `timeoutSeconds` of 0 is never.

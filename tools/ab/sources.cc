@@ -8,6 +8,8 @@
 #include "plugin/base/util/text.h"
 #include "tools/ab/folder.h"
 #include "tools/ab/vetting.h"
+#include "tools/common/file_kind.h"
+#include "tools/common/own_process.h"
 
 namespace braid::ab {
 namespace {
@@ -31,6 +33,20 @@ std::string nameAfter(const std::vector<std::string>& paths) {
   return fs::path(name).filename();
 }
 
+// Scripts and notes lie beside logs.
+bool isOfRun(const results::Log& log, const Measure& measure) {
+  if (measure.metric) return log.reading.matches > 0 && log.kind != tools::kScript;
+  return !log.tables.empty() || !log.firstFailure.empty() || log.kind == tools::kNcclTestsJson;
+}
+
+void dropJsonCopies(std::vector<results::Log>& logs) {
+  std::set<std::string> copies;
+  for (const results::Log& log : logs) copies.insert(log.jsonCopies.begin(), log.jsonCopies.end());
+  std::erase_if(logs, [&](const results::Log& log) {
+    return log.kind == tools::kNcclTestsJson && copies.contains(fs::path(log.file).filename());
+  });
+}
+
 // One run that counts twice would pass for a lack of noise.
 void refuseRepeatedFiles(const std::vector<results::Log>& logs) {
   std::set<fs::path> seen;
@@ -50,49 +66,55 @@ bool isExperimentFolder(const std::string& path) {
   return fs::exists(fs::path(path) / kManifestName, ignored);
 }
 
-std::vector<results::Log> readLogs(const std::vector<std::string>& paths) {
+std::vector<results::Log> readLogs(const std::vector<std::string>& paths, const Measure& measure) {
   std::vector<results::Log> logs;
   for (const std::string& path : paths) {
     if (isExperimentFolder(path)) {
       throw std::invalid_argument(path + " holds several arms; give it alone, or name one arm's files in it");
     }
     if (std::error_code ignored; !fs::is_directory(path, ignored)) {
-      logs.push_back(results::readLog(path));
+      logs.push_back(measure.read(path));
       continue;
     }
     const size_t before = logs.size();
     for (const std::string& file : filesIn(path)) {
-      results::Log log = results::readLog(file);
-      // Scripts and notes lie beside logs.
-      if (!log.tables.empty() || !log.firstFailure.empty()) logs.push_back(std::move(log));
+      results::Log log = measure.read(file);
+      if (isOfRun(log, measure)) logs.push_back(std::move(log));
     }
-    if (logs.size() == before) throw std::runtime_error(path + " has no logs of nccl-tests or braid try");
+    if (logs.size() > before) continue;
+    throw std::runtime_error(
+        path + (measure.metric
+                    ? " has no file that matches --metric; fit the pattern to a line of the logs"
+                    : " has no logs of nccl-tests or braid try; for other programs, give --metric"));
   }
   refuseRepeatedFiles(logs);
+  dropJsonCopies(logs);
   return logs;
 }
 
 std::vector<Arm> parseArms(const Sources& sources) {
-  if (std::max({sources.arms.size(), sources.logs.size()}) > kMaxArms) {
+  if (std::max({sources.arms.size() + (sources.stock ? 2 : 0), sources.logs.size()}) > kMaxArms) {
     throw std::invalid_argument(fmt::format("at most {} arms can be compared", kMaxArms));
   }
   std::vector<Arm> arms(sources.arms.size());
   std::ranges::transform(sources.arms, arms.begin(), parseArm);
+  if (sources.stock) addStockArms(arms, tools::ownEnvironment());
   return arms;
 }
 
 Experiment loadExperiment(const Sources& sources) {
   if (sources.paths.size() == 1 && sources.arms.empty() && sources.logs.empty() &&
       isExperimentFolder(sources.paths[0])) {
-    return loadFolder(sources.paths[0]);
+    return loadFolder(sources.paths[0], sources.metric);
   }
   std::vector<std::vector<std::string>> lists = sources.logs;
   if (!lists.empty() && !sources.paths.empty())
     throw std::invalid_argument("give every arm's logs with --logs, or none");
   for (const std::string& path : sources.paths) lists.push_back({path});
   Experiment experiment{parseArms(sources)};
-  if (lists.size() < 2 || lists.size() > kMaxArms ||
-      (!sources.arms.empty() && sources.arms.size() != lists.size())) {
+  const bool hasArms = !experiment.arms.empty();
+  applyMetric(sources.metric, experiment.measure);
+  if (lists.size() < 2 || lists.size() > kMaxArms || (hasArms && experiment.arms.size() != lists.size())) {
     throw std::invalid_argument(
         fmt::format("give a command after --, a folder that braid ab made, or a file, folder or --logs for "
                     "each of 2 to {} arms",
@@ -101,8 +123,8 @@ Experiment loadExperiment(const Sources& sources) {
   experiment.arms.resize(lists.size());
   for (size_t i = 0; i < lists.size(); ++i) {
     Arm& arm = experiment.arms[i];
-    arm.logs = readLogs(lists[i]);
-    if (arm.name.empty() && sources.arms.empty()) arm.name = nameAfter(lists[i]);
+    arm.logs = readLogs(lists[i], experiment.measure);
+    if (!hasArms) arm.name = nameAfter(lists[i]);
   }
   nameArms(experiment.arms);
   return experiment;

@@ -15,15 +15,17 @@ struct Sources {
   std::vector<std::string> paths;
   std::string collective;  // For logs that name none.
   bool unchecked = false;
+  bool stock = false;
+  MetricOptions metric;
 };
 
-// All but `paths`, whose meaning differs between commands.
+// Those that braid ab and braid tuner fit share.
 void addSourceOptions(CLI::App& command, Sources& sources);
 
 bool isExperimentFolder(const std::string& path);
 
 // The logs in files, and in the files of folders.
-std::vector<results::Log> readLogs(const std::vector<std::string>& paths);
+std::vector<results::Log> readLogs(const std::vector<std::string>& paths, const Measure& measure = {});
 
 // Throws std::invalid_argument.
 std::vector<Arm> parseArms(const Sources& sources);

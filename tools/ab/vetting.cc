@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "plugin/base/util/text.h"
+#include "tools/common/file_kind.h"
 
 namespace braid::ab {
 namespace {
@@ -163,13 +164,50 @@ void checkArm(Experiment& experiment, const Arm& arm, const Log& log, bool unche
 
   // NCCL_DEBUG travels with the arm's variables, so a silent node has missed them all.
   const auto heard = std::ssize(log.evidence.hostsOf(Evidence::kNetwork));
-  const int nodes = std::ranges::max_element(log.tables, {}, &Table::nodes)->nodes;
+  const int nodes = log.tables.empty() ? 0 : std::ranges::max_element(log.tables, {}, &Table::nodes)->nodes;
   if (experiment.interleaved() && !arm.variables.empty() && heard > 0 && heard < nodes) {
     contradict(fmt::format("{} has NCCL's lines from only {} of {} nodes", log.file, heard, nodes));
   }
 }
 
+void checkProgram(Experiment& experiment, const Log& log) {
+  if (!log.reading.whyNone.empty()) throw std::runtime_error(log.file + " " + log.reading.whyNone);
+  const auto hasFailed = [](const Table& table) { return table.status() == "failed"; };
+  if (const auto table = std::ranges::find_if(log.tables, hasFailed); table != log.tables.end())
+    throw std::runtime_error(fmt::format("{} is of a run that failed: {}", log.file, table->failure));
+  if (experiment.measure.kind() == Measure::Kind::kWallTime) {
+    experiment.note(
+        "the command prints no table of nccl-tests, so its wall time counts, start-up included; --metric "
+        "takes "
+        "a figure from its output");
+  }
+  if (log.evidence.hostsOf(Evidence::kNetwork).size() == 1)
+    experiment.note("NCCL's lines come from one host; a job on one node sends nothing over the network");
+}
+
+// A run that printed fewer may have been cut short.
+void noteUnevenRuns(Experiment& experiment) {
+  size_t fewest = SIZE_MAX, most = 0;
+  std::string shortest;
+  for (const Arm& arm : experiment.arms) {
+    for (const Log& log : arm.logs) {
+      if (log.reading.matches < fewest) shortest = log.file;
+      fewest = std::min(fewest, log.reading.matches);
+      most = std::max(most, log.reading.matches);
+    }
+  }
+  if (fewest < most)
+    experiment.note(
+        fmt::format("--metric matches {} times in {}, and up to {} in other runs", fewest, shortest, most));
+}
+
 void checkTables(Experiment& experiment, const Log& log) {
+  if (!log.hasRows()) {
+    const bool mayBeOfProgram =
+        log.tables.empty() && log.warnings.empty() && (log.kind.empty() || log.kind == tools::kNcclLog);
+    throw std::runtime_error(log.whyNoRows() +
+                             (mayBeOfProgram ? ". For another program, give --metric" : ""));
+  }
   for (const Table& table : log.tables) {
     if (table.ranks == 1) {
       throw std::runtime_error(
@@ -219,8 +257,11 @@ void refuseWrongResults(const Log& log) {
 
 void vet(Experiment& experiment, const Arm& arm, const Log& log, bool unchecked) {
   refuseWrongResults(log);
-  if (!log.hasRows()) throw std::runtime_error(log.whyNoRows());
-  checkTables(experiment, log);
+  if (experiment.measure.kind() == Measure::Kind::kTables) {
+    checkTables(experiment, log);
+  } else {
+    checkProgram(experiment, log);
+  }
   checkArm(experiment, arm, log, unchecked);
 }
 
@@ -229,6 +270,7 @@ void vetAll(Experiment& experiment, bool unchecked) {
     for (const Log& log : arm.logs) vet(experiment, arm, log, unchecked);
     noteCompression(experiment, arm);
   }
+  noteUnevenRuns(experiment);
 }
 
 std::string evidenceText(const Arm& arm) {

@@ -68,7 +68,8 @@ void declareOptions(CLI::App& command, Options& options) {
       command.add_flag("--json", options.json, "Print JSON with every sample instead of a table"),
       command
           .add_option("--stock", options.stock, "Stock NCCL's transport, or ofi for a plain libfabric loop")
-          ->check(CLI::IsMember({"socket", "ib", "ofi"}))
+          ->check(CLI::IsMember({"socket", "ib", "ofi"}).description(""))
+          ->type_name("socket|ib|ofi")
           ->capture_default_str(),
   };
   for (CLI::Option* option : leadersOptions) option->group(kLeadersGroup);
@@ -100,6 +101,10 @@ void declareOptions(CLI::App& command, Options& options) {
       ->capture_default_str();
   addEndpoint(command, "--connect", options.connect, true, "Run against a host that listens")
       ->excludes(listen);
+  command.footer(
+      "Examples:\n  braid bench --case latency,throughput\n"
+      "  braid bench --listen 7000               # on one host\n"
+      "  braid bench --connect 10.0.0.2:7000     # on the other");
 }
 
 void checkUsage(const CLI::App& command, const Options& options) {

@@ -10,6 +10,7 @@
 #include <deque>
 #include <memory>
 #include <stdexcept>
+#include <system_error>
 
 #include "tools/bench/messages.h"
 #include "tools/common/terminal.h"
@@ -21,13 +22,9 @@ constexpr std::string_view kMagic = "braid bench ";
 constexpr size_t kMaxCallers = 64;
 constexpr double kSecondsPerAttempt = 5;
 constexpr int kRetryMilliseconds = 100;
+constexpr int kSmallSegment = 1200;
 
 std::string hello() { return fmt::format("{}{:03}\n", kMagic, kProtocolVersion); }
-
-std::string nameOf(const Endpoint& endpoint) {
-  const bool isIpv6 = endpoint.host.find(':') != std::string::npos;
-  return (isIpv6 ? "[" + endpoint.host + "]" : endpoint.host) + ":" + endpoint.port;
-}
 
 // `query` is getsockname or getpeername.
 std::string addressOf(const Descriptor& socket, decltype(getsockname) query) {
@@ -59,21 +56,10 @@ void setOption(const Descriptor& socket, int level, int option, int value) {
 
 Descriptor openSocket(int family) {
   Descriptor socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (socket) setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  return socket;
-}
-
-Descriptor listenOn(Endpoint endpoint) {
-  if (endpoint.host.empty()) endpoint.host = openSocket(AF_INET6) ? "::" : "0.0.0.0";
-  const Addresses address = resolve(endpoint);
-  Descriptor socket = openSocket(address->ai_family);
-  setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address->ai_family == AF_INET6) setOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
-      listen(socket.get(), SOMAXCONN) != 0) {
-    throw std::runtime_error(fmt::format("cannot listen on {} ({}); choose another address or port",
-                                         nameOf(endpoint), std::strerror(errno)));
-  }
+  if (!socket) return socket;
+  setOption(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  // So that a path which drops large packets can still be reported on.
+  setOption(socket, IPPROTO_TCP, TCP_MAXSEG, kSmallSegment);
   return socket;
 }
 
@@ -140,6 +126,36 @@ Endpoint parseEndpoint(std::string_view text) {
   return {std::string(host), std::to_string(number)};
 }
 
+std::string nameOf(const Endpoint& endpoint) {
+  const bool isIpv6 = endpoint.host.find(':') != std::string::npos;
+  return (isIpv6 ? "[" + endpoint.host + "]" : endpoint.host) + ":" + endpoint.port;
+}
+
+Descriptor listenOn(Endpoint endpoint) {
+  if (endpoint.host.empty()) endpoint.host = openSocket(AF_INET6) ? "::" : "0.0.0.0";
+  const Addresses address = resolve(endpoint);
+  Descriptor socket = openSocket(address->ai_family);
+  setOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address->ai_family == AF_INET6) setOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
+      listen(socket.get(), SOMAXCONN) != 0) {
+    throw std::runtime_error(fmt::format("cannot listen on {} ({}); choose another address or port",
+                                         nameOf(endpoint), std::strerror(errno)));
+  }
+  return socket;
+}
+
+Descriptor dial(const Endpoint& endpoint, double secondsForEach) {
+  const Addresses addresses = resolve(endpoint);
+  int error = 0;
+  for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
+    Descriptor socket = openSocket(address->ai_family);
+    error = socket ? connectTo(socket, *address, after(secondsForEach)) : errno;
+    if (error == 0) return socket;
+  }
+  throw std::system_error(error, std::generic_category(), nameOf(endpoint));
+}
+
 Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_view command) {
   const Descriptor listener = listenOn(endpoint);
   tools::printMessage(fmt::format("Listening on {}", addressOf(listener, getsockname)));
@@ -172,19 +188,16 @@ Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_vi
 }
 
 Channel reachListener(const Endpoint& endpoint, double timeoutSeconds, std::string_view command) {
-  const Addresses addresses = resolve(endpoint);
   int error = ETIMEDOUT;
   for (const Clock::time_point deadline = after(timeoutSeconds); Clock::now() < deadline;
        poll(nullptr, 0, kRetryMilliseconds)) {
-    for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
-      Descriptor socket = openSocket(address->ai_family);
-      error =
-          socket ? connectTo(socket, *address, after(std::min(timeoutSeconds, kSecondsPerAttempt))) : errno;
-      if (error != 0) continue;
-      Channel listener(std::move(socket), nameOf(endpoint));
+    try {
+      Channel listener(dial(endpoint, std::min(timeoutSeconds, kSecondsPerAttempt)), nameOf(endpoint));
       listener.setDeadline(after(timeoutSeconds));
       answerHello(listener, command);
       return listener;
+    } catch (const std::system_error& failure) {
+      error = failure.code().value();
     }
   }
   throw std::runtime_error(fmt::format("cannot reach {} ({}); start `{} --listen {}` there first",

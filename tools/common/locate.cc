@@ -64,16 +64,26 @@ void appendWheels(const fs::path& prefix, std::vector<fs::path>& found) {
   globfree(&matches);
 }
 
+void appendActiveEnvironments(std::vector<fs::path>& found) {
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const fs::path prefix = environment(variable);
+    if (prefix.empty()) continue;
+    appendWheels(fs::absolute(prefix), found);
+    if (isFile(prefix / "lib" / kNccl))
+      found.push_back(fs::absolute(prefix) / "lib" / kNccl);  // conda's package
+  }
+}
+
+// Throws if there is none.
 std::vector<fs::path> ncclsOnThisMachine() {
   std::vector<fs::path> found;
   if (const auto path = loadersChoice(kNccl)) found.push_back(*path);
-  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (const std::string prefix = environment(variable); !prefix.empty()) appendWheels(prefix, found);
-  }
+  appendActiveEnvironments(found);
   appendWheels(executableFolder().parent_path(), found);  // An environment that is not activated.
   if (const fs::path home = environment("HOME"); !home.empty()) appendWheels(home / ".local", found);
   for (const char* prefix : {"/usr/local", "/usr"}) appendWheels(prefix, found);
   if (const fs::path own = executableFolder() / "nccl" / kNcclInWheel; isFile(own)) found.push_back(own);
+  if (found.empty()) throw std::runtime_error(fmt::format("cannot find {}; {}", kNccl, kHowToGetNccl));
   return found;
 }
 
@@ -108,11 +118,17 @@ fs::path findNccl(const std::string& given) {
     return namedNccl(named, "BRAID_NCCL");
   }
   const std::vector<fs::path> found = ncclsOnThisMachine();
-  if (found.empty()) throw std::runtime_error(fmt::format("cannot find {}; {}", kNccl, kHowToGetNccl));
   for (const fs::path& path : found) {
     if (hasDebugInformation(path)) return path;
   }
   return found.front();
+}
+
+fs::path findNcclOfJob(const std::string& given) {
+  if (!given.empty() || !environment("BRAID_NCCL").empty()) return findNccl(given);
+  std::vector<fs::path> found;
+  appendActiveEnvironments(found);
+  return found.empty() ? ncclsOnThisMachine().front() : found.front();
 }
 
 fs::path findPlugin(const std::string& given) {

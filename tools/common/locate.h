@@ -17,6 +17,10 @@ std::filesystem::path namedNccl(const std::string& given, const char* source);
 // wheel and nccl/ beside this executable, preferring one that kept its debug information.
 std::filesystem::path findNccl(const std::string& given);
 
+// The one that a job started from this environment would load. As above, except that an active Python
+// environment's comes first, as it does for PyTorch, and that debug information does not count.
+std::filesystem::path findNcclOfJob(const std::string& given);
+
 // `given` (a file or a folder) if not empty; else the plugin that was built or installed with this
 // executable, wherever the two have been moved; else the loader's choice.
 std::filesystem::path findPlugin(const std::string& given);

@@ -41,4 +41,17 @@ bool Checkup::usesFabric(const std::string& fabric) const {
   return std::ranges::count(rails, fabric, &RailFacts::fabric) != 0;
 }
 
+std::vector<const RailFacts*> Checkup::railsOn(const std::string& fabric) const {
+  std::vector<const RailFacts*> found;
+  for (const RailFacts& rail : rails) {
+    if (rail.fabric == fabric) found.push_back(&rail);
+  }
+  return found;
+}
+
+size_t Checkup::placeOf(const RailFacts& rail) const {
+  const auto siblings = railsOn(rail.fabric);
+  return std::ranges::find(siblings, &rail) - siblings.begin();
+}
+
 }  // namespace braid::doctor

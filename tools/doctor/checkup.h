@@ -43,6 +43,7 @@ struct TunerFacts {
   std::string summary;
   std::string digest;
   std::string settings;  // the digest of what must be equal for ranks to connect
+  std::string figures;   // the digest of the profile's figures
 };
 
 struct GidFacts {
@@ -72,6 +73,8 @@ struct RailFacts {
   bool gdr = false;
   bool fallback = false;
   std::string selector;  // the list of interfaces or ports that admits this rail alone, if there is one
+  int mtu = 0;           // of its interface; 0 if it has none
+  double rated = 0;      // the Gb/s that the instance's profile gives one connection; 0 if none does
 };
 
 inline constexpr int64_t kUnlimited = -1;
@@ -120,6 +123,9 @@ struct Checkup {
 
   int count(Severity severity) const;
   bool usesFabric(const std::string& fabric) const;
+  std::vector<const RailFacts*> railsOn(const std::string& fabric) const;
+  // Among the rails of its fabric.
+  size_t placeOf(const RailFacts& rail) const;
 
   std::string host;
   InstanceFacts instance;

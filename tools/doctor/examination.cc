@@ -1,8 +1,5 @@
 #include "tools/doctor/examination.h"
 
-#include <unistd.h>
-
-#include "plugin/base/util/text.h"
 #include "tools/bench/host.h"
 #include "tools/common/locate.h"
 #include "tools/doctor/apart.h"
@@ -17,22 +14,9 @@
 namespace braid::doctor {
 namespace {
 
-// PyTorch loads the wheel of its environment, whatever the system has.
-std::string ncclOfJob(const std::string& given) {
-  for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (!given.empty() || !valueOf("BRAID_NCCL").empty() || valueOf(name).empty()) continue;
-    const std::string libraries = valueOf(name) + "/lib/";
-    for (const std::string& python : entriesOf(libraries)) {
-      const std::string wheel = libraries + python + "/site-packages/nvidia/nccl/lib";
-      if (access(wheel.c_str(), F_OK) == 0) return tools::findNccl(wheel);
-    }
-  }
-  return tools::findNccl(given);
-}
-
 void findNccl(const std::string& given, Checkup& checkup) {
   try {
-    const std::string path = ncclOfJob(given);
+    const std::string path = tools::findNcclOfJob(given);
     checkup.nccl = {path, readNcclRelease(path).version};
   } catch (const std::runtime_error& error) {
     const std::string cause = error.what();
@@ -101,7 +85,7 @@ Checkup examineThisHost(const Subject& subject) {
 std::string environmentFor(const Subject& subject) {
   NcclRelease release;
   try {
-    release = readNcclRelease(ncclOfJob(subject.nccl));
+    release = readNcclRelease(tools::findNcclOfJob(subject.nccl));
   } catch (const std::runtime_error&) {
     if (!subject.nccl.empty()) throw;
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -81,6 +82,19 @@ void checkOwnPorts(const PortRange& range, Checkup& checkup) {
   }
 }
 
+// NCCL makes files of tens of MiB there for each rank, and fails without the room.
+void checkSharedMemory(Checkup& checkup) {
+  constexpr uint64_t kAmple = uint64_t{1} << 30;
+  struct statvfs room {};
+  if (statvfs("/dev/shm", &room) != 0 || room.f_blocks == 0 || room.f_blocks * room.f_frsize >= kAmple)
+    return;
+  checkup.note(
+      "shm-small",
+      fmt::format("/dev/shm holds {} MiB, which NCCL outgrows with two GPUs or more",
+                  room.f_blocks * room.f_frsize >> 20),
+      "give the job's container more: Docker --shm-size=1g; Kubernetes an emptyDir of medium Memory");
+}
+
 // Gives 0 or an errno. The plugin makes missing folders, so the nearest that exists is tried.
 int tryWritingIn(std::string folder) {
   for (struct stat about{}; stat(folder.c_str(), &about) != 0 && errno == ENOENT && folder != ".";) {
@@ -112,6 +126,7 @@ void checkLimits(Checkup& checkup) {
   checkMemlock(checkup);
   checkDescriptors(checkup);
   checkEphemeralPorts(checkup);
+  checkSharedMemory(checkup);
   checkMetricsFolder(checkup);
   auto settings = parseSettings({{"NCCL_BRAID_PORT_RANGE", valueOf("NCCL_BRAID_PORT_RANGE")}});
   if (const auto range = settings.ok() ? settings->portRange : std::nullopt) checkOwnPorts(*range, checkup);

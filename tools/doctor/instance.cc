@@ -68,6 +68,14 @@ void adviseOnAttachment(const tuner::Profile& profile, Checkup& checkup) {
   }
 }
 
+// The figure for one kind of NIC says nothing of another, such as the TCP beside RoCE.
+void rateRails(const tuner::Profile& profile, Checkup& checkup) {
+  for (RailFacts& rail : checkup.rails) {
+    if (rail.fallback || (rail.transport == "socket") != (profile.nic == tuner::NicKind::kTcp)) continue;
+    rail.rated = profile.flowGbps > 0 ? std::min(profile.nicGbps, profile.flowGbps) : profile.nicGbps;
+  }
+}
+
 void adviseOnPeerToPeer(const tuner::Profile& profile, Checkup& checkup) {
   const std::string level = lowerCase(valueOf("NCCL_P2P_LEVEL"));
   const bool isOff = parseInteger(valueOf("NCCL_P2P_DISABLE"), 0) == 1 || level == "loc" || level == "0";
@@ -97,6 +105,11 @@ void examineInstance(Checkup& checkup) {
   checkup.tuner = {steering->profile.value_or(tuner::Profile()).name, steering->summary(),
                    fmt::format("{:016x}", steering->digest()),
                    fmt::format("{:016x}", steering->settingsDigest(false))};
+  if (steering->profile) {
+    tuner::Steering profileAlone;
+    profileAlone.profile = steering->profile;
+    checkup.tuner.figures = fmt::format("{:08x}", profileAlone.digest() >> 32);
+  }
   for (const std::string& warning : steering->warnings)
     checkup.relay(Severity::kWarning, "tuner-invalid", warning, "correct what it names");
   if (steering->arm == tuner::Arm::kOff) return;
@@ -117,6 +130,7 @@ void adviseOnInstance(int release, Checkup& checkup) {
   // An image is often checked on another machine than it is for.
   auto named = tuner::findProfile(std::string(trim(valueOf("NCCL_BRAID_INSTANCE"))));
   const tuner::Profile profile = named.ok() ? *named : detected.value_or(tuner::Profile());
+  rateRails(profile, checkup);
   if (checkup.instance.erdma > 0 || checkup.transport == "erdma" || profile.nic == tuner::NicKind::kErdma)
     adviseOnRelease(release, checkup);
   if (checkup.transport == "erdma" || checkup.transport == "ib") adviseOnGpuDirect(checkup);

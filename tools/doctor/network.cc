@@ -1,6 +1,9 @@
 #include "tools/doctor/network.h"
 
 #include <fmt/core.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstdarg>
@@ -13,6 +16,7 @@
 #include "plugin/base/util/text.h"
 #include "plugin/core/device/devices.h"
 #include "tools/bench/braid_table.h"
+#include "tools/common/descriptor.h"
 #include "tools/common/plugin_log.h"
 #include "tools/doctor/loading.h"
 
@@ -110,6 +114,26 @@ void listPorts(const Settings& settings, Checkup& checkup) {
   }
 }
 
+// InfiniBand has no interface, and an MTU that the subnet manager sets.
+std::string interfaceOf(const RailInfo& info, const Host& host) {
+  if (info.capabilities.ridesHandshake || info.transportName == std::string_view("erdma"))
+    return info.interface < host.interfaces.size() ? host.interfaces[info.interface].name : "";
+  const auto verdict = std::ranges::find(heard.verdicts, info.name, &verbs::Verdict::name);
+  if (verdict == heard.verdicts.end()) return {};
+  for (const auto& [gid, reason] : verdict->gids) {
+    if (reason.empty()) return gid.interface;
+  }
+  return {};
+}
+
+// Not from sysfs, which may be that of another namespace.
+int mtuOf(const std::string& interface) {
+  ifreq request{};
+  interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
+  const tools::Descriptor probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ioctl(probe.get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
+}
+
 RailFacts factsOf(const RailInfo& info, const Host& host, bool fallback) {
   std::vector<std::string> entries;
   if (info.capabilities.ridesHandshake) {
@@ -125,7 +149,8 @@ RailFacts factsOf(const RailInfo& info, const Host& host, bool fallback) {
           .mbps = info.speedMbps,
           .gdr = info.capabilities.gpuMemory || info.capabilities.dmaBuf,
           .fallback = fallback,
-          .selector = join(entries, ",")};
+          .selector = join(entries, ","),
+          .mtu = mtuOf(interfaceOf(info, host))};
 }
 
 void listRails(const Devices& devices, Checkup& checkup) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <sstream>
 
@@ -10,6 +11,7 @@
 #include "tools/bench/host.h"
 #include "tools/bench/messages.h"
 #include "tools/bench/rank_process.h"
+#include "tools/bench/statistics.h"
 #include "tools/doctor/environment.h"
 
 namespace braid::doctor {
@@ -62,8 +64,6 @@ std::optional<uint64_t> bytesSentBy(const std::string& interface) {
   return std::nullopt;
 }
 
-// Each host ends a trial with one result frame. A failure travels in it as a lone warning with no transport.
-bench::RankResult failed(std::string why) { return {.warnings = {std::move(why)}}; }
 bool hasFailed(const bench::RankResult& result) { return result.carrier.transport.empty(); }
 
 // The rank's last warning is the plugin's word on the cause, where the error is only NCCL's code.
@@ -92,17 +92,18 @@ std::string doubtAbout(const bench::RankResult& result, const RailFacts& rail) {
 
 class Bout {
  public:
-  Bout(bench::Channel& peer, double timeoutSeconds) : peer_(peer), timeoutSeconds_(timeoutSeconds) {}
+  Bout(bench::Channel& peer, double trialSeconds, double timeoutSeconds)
+      : peer_(peer), trialSeconds_(trialSeconds), timeoutSeconds_(timeoutSeconds) {}
 
   // Passes frames both ways until this host's rank has a result, or either has failed.
-  bench::RankResult play(bench::RankProcess& process, double trialSeconds) {
+  bench::RankResult play(bench::RankProcess& process) {
     bench::Channel& own = process.channel();
-    const auto deadline = bench::after(3 * trialSeconds + timeoutSeconds_);
+    const auto deadline = bench::after(3 * trialSeconds_ + timeoutSeconds_);
     own.setDeadline(deadline);
     for (pollfd ends[] = {{own.fd(), POLLIN}, {peer_.fd(), POLLIN}}; bench::pollUntil(ends, deadline);) {
       const bool isOwn = ends[0].revents != 0;
       const std::optional<bench::Frame> forOwn = isOwn ? std::nullopt : hearPeer();
-      if (theirs_ && hasFailed(*theirs_)) return failed("");
+      if (theirs_ && hasFailed(*theirs_)) return failedResult("");
       bench::Frame frame{};
       try {
         if (forOwn) own.send(forOwn->type, forOwn->body);
@@ -110,12 +111,12 @@ class Bout {
         frame = own.receive();
         if (frame.type == FrameType::kResult) return bench::decodeRankResult(frame.body);
       } catch (const std::runtime_error& error) {
-        return failed(causeOf(error.what(), process));
+        return failedResult(causeOf(error.what(), process));
       }
       peer_.setDeadline(bench::after(timeoutSeconds_));
       peer_.send(frame.type, frame.body);
     }
-    return failed(causeOf(fmt::format("it did not finish in {} s", timeoutSeconds_), process));
+    return failedResult(causeOf(fmt::format("it did not finish in {} s", timeoutSeconds_), process));
   }
 
   bench::RankResult swapResults(const bench::RankResult& own) {
@@ -128,7 +129,7 @@ class Bout {
  private:
   // Gives a frame for this host's rank, and keeps a result.
   std::optional<bench::Frame> hearPeer() {
-    peer_.setDeadline(bench::after(2 * timeoutSeconds_));
+    peer_.setDeadline(bench::after(3 * trialSeconds_ + 2 * timeoutSeconds_));
     bench::Frame frame = peer_.receive();
     if (frame.type == FrameType::kForPeerRank) return frame;
     theirs_ = bench::decodeRankResult(peer_.bodyOf(std::move(frame), FrameType::kResult));
@@ -136,39 +137,48 @@ class Bout {
   }
 
   bench::Channel& peer_;
+  double trialSeconds_;
   double timeoutSeconds_;
   std::optional<bench::RankResult> theirs_;
 };
 
 }  // namespace
 
-TrialOutcome runOnRail(const bench::Trial& trial, const RailFacts& rail, const bench::HostSettings& settings,
-                       int rank, bench::Channel& peer) {
-  const Confinement confinement(rail, settings.timeoutSeconds);
+TrialOutcome runOnRail(const bench::Trial& trial, const Checkup& host, const RailFacts& rail,
+                       double timeoutSeconds, int rank, bench::Channel& peer) {
+  const bench::HostSettings settings{
+      .plugin = host.plugin.path,
+      .devices = {rail.selector.empty() ? static_cast<int>(&rail - host.rails.data()) : 0},
+      .timeoutSeconds = timeoutSeconds};
+  const Confinement confinement(rail, timeoutSeconds);
   const auto before = rail.transport == "socket" ? bytesSentBy(rail.name) : std::nullopt;
   bench::RankProcess process(trial, settings, rank);
-  Bout bout(peer, settings.timeoutSeconds);
+  Bout bout(peer, trial.seconds, timeoutSeconds);
   bench::RankResult results[2];
-  bench::RankResult& own = results[rank] = bout.play(process, trial.seconds);
+  bench::RankResult& own = results[rank] = bout.play(process);
   // TCP's last resort is an unbound socket, which may leave by any NIC. Some drivers count late.
   if (before && !hasFailed(own) &&
       bytesSentBy(rail.name).value_or(0) - *before < own.measurement.messagesSent * trial.what.bytes / 2) {
-    own = failed("the data arrived, but left by another interface than " + rail.name);
+    own = failedResult("the data arrived, but left by another interface than " + rail.name);
   }
   if (const std::string doubt = hasFailed(own) ? "" : doubtAbout(own, rail); !doubt.empty())
-    own = failed(doubt);
+    own = failedResult(doubt);
   if (hasFailed(own) && !own.warnings[0].empty())
     own.warnings[0].insert(0, "on " + bench::describeThisHost().name + ", ");
   results[1 - rank] = bout.swapResults(own);
+  return outcomeOf(trial.what, results[0], results[1]);
+}
 
-  TrialOutcome outcome{.ranks = {results[0].measurement, results[1].measurement}};
-  if (std::ranges::none_of(results, hasFailed)) return outcome;
-  outcome.failure = "it failed";
-  for (const bench::RankResult& result : {results[1], results[0]}) {
-    if (hasFailed(result) && !result.warnings.empty() && !result.warnings[0].empty())
-      outcome.failure = result.warnings[0];
+TrialOutcome outcomeOf(const bench::Case& what, const bench::RankResult& rank0,
+                       const bench::RankResult& rank1) {
+  for (const bench::RankResult* result : {&rank0, &rank1}) {
+    if (hasFailed(*result) && !result->warnings.empty() && !result->warnings[0].empty())
+      return {result->warnings[0]};
   }
-  return outcome;
+  if (hasFailed(rank0) || hasFailed(rank1)) return {"it failed"};
+  const double value = bench::sampleOf(what, rank0.measurement, rank1.measurement).value;
+  if (!std::isfinite(value)) return {"nothing was measured"};
+  return {.figure = what.kind == bench::Kind::kThroughput ? value * 8 : value};
 }
 
 }  // namespace braid::doctor

@@ -11,8 +11,6 @@ namespace braid::doctor {
 inline constexpr int kFormatVersion = 1;
 
 std::string formatText(const Checkup& checkup);
-// "1 error, 2 warnings, 0 notes"
-std::string formatTally(const Checkup& checkup);
 
 // Also how a checkup travels between processes and hosts.
 std::string formatJson(const Checkup& checkup);

@@ -1,40 +1,14 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "plugin/base/util/text.h"
 #include "tools/common/byte_size.h"
-#include "tools/common/terminal.h"
+#include "tools/doctor/page.h"
 #include "tools/doctor/report.h"
 
 namespace braid::doctor {
 namespace {
 
-// Much of the text is the user's or another host's, and must neither steer the terminal nor forge a line.
-class Page {
- public:
-  template <class... Values>
-  void line(fmt::format_string<Values...> pattern, Values&&... values) {
-    std::string raw = fmt::format(pattern, std::forward<Values>(values)...);
-    raw.erase(raw.find_last_not_of(' ') + 1);
-    text_ += tools::asText(raw) + '\n';
-  }
-  void fact(std::string_view label, const std::string& value) { line("{:<11}{}", label, value); }
-  void heading(std::string_view title) {
-    text_ += '\n';
-    line("{}", title);
-  }
-  const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
-};
-
 std::string orElse(const std::string& text, const char* otherwise) { return text.empty() ? otherwise : text; }
-
-std::string counted(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string instanceText(const InstanceFacts& instance) {
   std::string text =
@@ -99,24 +73,7 @@ void addLinks(const Checkup& checkup, Page& page) {
   }
 }
 
-void addFindings(std::vector<Finding> findings, Page& page) {
-  constexpr const char* kLabels[] = {"ERROR", "WARNING", "NOTE"};
-  std::ranges::stable_sort(findings, {}, &Finding::severity);
-  if (!findings.empty()) page.heading("Findings");
-  for (const Finding& finding : findings) {
-    page.line("  {:<9}{} [{}{}]", kLabels[static_cast<size_t>(finding.severity)], finding.message, finding.id,
-              finding.unconfirmed ? ", unconfirmed" : "");
-    page.line("  {:<9}Fix: {}", "", finding.fix);
-  }
-}
-
 }  // namespace
-
-std::string formatTally(const Checkup& checkup) {
-  return counted(checkup.count(Severity::kError), "error") + ", " +
-         counted(checkup.count(Severity::kWarning), "warning") + ", " +
-         counted(checkup.count(Severity::kNote), "note");
-}
 
 std::string formatText(const Checkup& checkup) {
   Page page;
@@ -127,7 +84,7 @@ std::string formatText(const Checkup& checkup) {
     page.line("  {}={}  ({})", variable.name, variable.value, variable.origin);
   addLinks(checkup, page);
   addFindings(checkup.findings, page);
-  page.heading(formatTally(checkup));
+  page.heading(formatTally(checkup.findings));
   return page.text();
 }
 

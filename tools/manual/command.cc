@@ -64,6 +64,28 @@ std::vector<std::string> spellingsOf(const CLI::Option& option) {
 
 bool takesValue(const CLI::Option& option) { return option.get_items_expected_max() > 0; }
 
+std::string valueNameOf(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  return type == "INT" || type == "FLOAT" ? "N" : type;
+}
+
+std::string descriptionOf(const CLI::Option& option) {
+  const std::string preset = takesValue(option) ? option.get_default_str() : "";
+  return option.get_description() + (preset.empty() ? "" : " (default " + preset + ")");
+}
+
+// Without the parser's own notation. A wrong combination of options is explained when it is typed.
+class PlainHelp : public CLI::Formatter {
+ public:
+  std::string make_option_name(const CLI::Option* option, bool isPositional) const override {
+    return isPositional ? option->get_name(true) : CLI::detail::join(spellingsOf(*option), ", ");
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return takesValue(*option) && option->nonpositional() ? " " + valueNameOf(*option) : "";
+  }
+  std::string make_option_desc(const CLI::Option* option) const override { return descriptionOf(*option); }
+};
+
 // Text that roff takes as it is.
 std::string roff(std::string_view text) {
   std::string escaped;
@@ -83,12 +105,9 @@ void printOption(const CLI::Option& option) {
   if (title.empty()) {
     title = fmt::format("\\fI{}\\fR", roff(option.get_name()));
   } else if (takesValue(option)) {
-    const std::string type = option.get_type_name();
-    title += fmt::format(" \\fI{}\\fR", roff(type.substr(0, type.find(':'))));
+    title += fmt::format(" \\fI{}\\fR", roff(valueNameOf(option)));
   }
-  const std::string preset = takesValue(option) ? option.get_default_str() : "";
-  fmt::print(".TP\n{}\n{}{}\n", title, roff(option.get_description()),
-             preset.empty() ? "" : fmt::format(" (default {})", roff(preset)));
+  fmt::print(".TP\n{}\n{}\n", title, roff(descriptionOf(option)));
 }
 
 void printCommands(const CLI::App& parent, const std::string& parentName) {
@@ -151,6 +170,7 @@ void complete(const CLI::App& app) {
 }  // namespace
 
 void addManualCommands(CLI::App& app) {
+  app.formatter(std::make_shared<PlainHelp>());  // Subcommands that are added later inherit it.
   app.add_subcommand("manual", "Print the manual page")->group("")->callback([&app] {
     std::fputs(kPageHead, stdout);
     printCommands(app, app.get_name());

@@ -23,6 +23,9 @@ class Evidence {
   // `message` follows "NCCL INFO", or is a comment of `braid try`, which names no host.
   void read(std::string_view message, std::string_view host);
 
+  // `host` is empty if it is not known.
+  void add(std::string_view fact, std::string_view value, std::string_view host);
+
   // Of the connections that compressed.
   struct Traffic {
     double payloadBytes = 0;
@@ -37,8 +40,6 @@ class Evidence {
   std::string textOf(const std::string& fact) const;
 
  private:
-  void add(std::string_view fact, std::string_view value, std::string_view host);
-
   std::map<std::string, Values> facts_;
   Traffic compressed_;
 };

@@ -1,6 +1,7 @@
 #include "tools/results/lines.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "plugin/base/util/text.h"
@@ -96,6 +97,14 @@ std::string_view withoutLabels(std::string_view line) {
 }
 
 }  // namespace
+
+double roundingOf(std::string_view number) {
+  const size_t mark = std::min(number.find_first_of("eE"), number.size());
+  const size_t point = number.find('.');
+  const auto decimals = static_cast<double>(point < mark ? mark - point - 1 : 0);
+  const auto exponent = mark < number.size() ? parseInteger(number.substr(mark + 1)).value_or(0) : 0;
+  return std::pow(10.0, static_cast<double>(exponent) - decimals) / 2;
+}
 
 std::string_view takeWord(std::string_view& text) {
   const auto skipSpaces = [&] { text.remove_prefix(std::min(text.find_first_not_of(' '), text.size())); };

@@ -22,6 +22,9 @@ inline std::optional<std::string_view> after(std::string_view text, std::string_
 std::string_view takeWord(std::string_view& text);
 inline std::string_view firstWord(std::string_view text) { return takeWord(text); }
 
+// Half of the last digit of a number such as 12.5 or 1.2e+07.
+double roundingOf(std::string_view number);
+
 inline bool isDigit(char letter) { return letter >= '0' && letter <= '9'; }
 inline bool isLetter(char letter) { return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z'; }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "tools/common/file_kind.h"
 #include "tools/common/whole_file.h"
 
 namespace braid::results {
@@ -16,10 +17,12 @@ bool Log::hasRows() const {
 std::string Log::whyNoRows() const {
   if (!firstFailure.empty()) return fmt::format("{} has no results; the run failed: {}", file, firstFailure);
   if (!warnings.empty()) return fmt::format("{} has no results: {}", file, warnings.front());
-  return fmt::format("{} has no results; give what nccl-tests or braid try printed on standard output", file);
+  return fmt::format(
+      "{} {}has no results; give what nccl-tests or braid try printed, or the JSON of nccl-tests' -J", file,
+      kind.empty() ? "" : "is " + kind + ", and ");
 }
 
-Log readLog(const std::string& file) {
+Log readLog(const std::string& file, const Metric* metric) {
   constexpr size_t kMaxBytes = size_t{1} << 30;
   std::string text;
   try {
@@ -31,8 +34,12 @@ Log readLog(const std::string& file) {
     if (text.starts_with(magic)) throw std::runtime_error(file + " is compressed; unpack it first");
   }
   try {
-    Log log = parseLog(text);
+    const std::string kind = tools::kindOfFile(text);
+    const bool isJson = kind == tools::kNcclTestsJson;
+    Log log = isJson ? parseJsonLog(text) : parseLog(text);
     log.file = file;
+    log.kind = kind;
+    if (metric != nullptr) log.reading = metric->read(text);
     return log;
   } catch (const std::length_error& error) {
     throw std::runtime_error(fmt::format("{} {}; split it", file, error.what()));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/results/evidence.h"
+#include "tools/results/metric.h"
 
 namespace braid::results {
 
@@ -53,8 +54,11 @@ struct Log {
   std::string file;
   std::vector<Table> tables;  // Some may have no rows.
   Evidence evidence;
-  std::vector<std::string> warnings;  // Without the file's name.
-  std::string firstFailure;           // The first line that reports one.
+  std::vector<std::string> warnings;    // Without the file's name.
+  std::string firstFailure;             // The first line that reports one.
+  std::string kind;                     // Of the file, if it is a known one.
+  std::vector<std::string> jsonCopies;  // The files in which it says that it also wrote its runs.
+  Reading reading;                      // Of a metric, if one was given.
 
   bool hasRows() const;
   // The cause and the cure, for a log without rows.
@@ -65,7 +69,10 @@ struct Log {
 // Throws only std::length_error, past a million rows.
 Log parseLog(std::string_view text);
 
-// Throws for a file that is unreadable, compressed or too large.
-Log readLog(const std::string& file);
+// What nccl-tests writes with -J. One that is cut short or lacks a field gives no rows, and a warning.
+Log parseJsonLog(std::string_view text);
+
+// Takes either form. Throws for a file that is unreadable, compressed or too large.
+Log readLog(const std::string& file, const Metric* metric = nullptr);
 
 }  // namespace braid::results

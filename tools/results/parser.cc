@@ -91,6 +91,8 @@ class Parser {
       std::string_view name = firstWord(*program).substr(0, kLongestText);
       name.remove_prefix(name.rfind('/') + 1);
       table_.collective = name.substr(0, name.find("_perf"));
+    } else if (const auto copy = after(comment, "Writing JSON output to ")) {
+      log_.jsonCopies.emplace_back(copy->substr(copy->rfind('/') + 1));
     } else if (comment.starts_with("nThread ")) {
       enter(Part::kSettings);
     } else if (comment.starts_with("Using devices")) {

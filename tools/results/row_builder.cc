@@ -42,15 +42,6 @@ std::string takeType(std::string_view& text) {
   return std::string(isType ? takeWord(text) : "");
 }
 
-// Half of the last digit of a number such as 12.5 or 1.2e+07.
-double roundingOf(std::string_view number) {
-  const size_t mark = std::min(number.find_first_of("eE"), number.size());
-  const size_t point = number.find('.');
-  const auto decimals = static_cast<double>(point < mark ? mark - point - 1 : 0);
-  const auto exponent = mark < number.size() ? parseInteger(number.substr(mark + 1)).value_or(0) : 0;
-  return std::pow(10.0, static_cast<double>(exponent) - decimals) / 2;
-}
-
 }  // namespace
 
 std::optional<Columns> Columns::ofHeader(std::string_view line) {

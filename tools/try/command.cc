@@ -33,7 +33,8 @@ void addMachineOptions(CLI::App& command, Options& options) {
   addNumber(command, "-g,--gpus", options.gpus, 1, kMaxGpus, "GPUs on each node");
   command.add_flag("--process-per-node", options.processPerNode,
                    "A thread for each GPU instead of a process");
-  addNumber(command, "--sm", options.computeCapability, 70, 120, "Compute capability; NCCL flushes below 90");
+  addNumber(command, "--sm", options.computeCapability, 70, 120,
+            "The GPUs' compute capability, such as 80 for an A100");
   command.add_option("--nics", options.nics, "The plugin's devices to place beside GPU 0, 1 and so on")
       ->type_name("NAME")
       ->delimiter(',')
@@ -143,7 +144,7 @@ void addRunOptions(CLI::App& command, Options& options) {
   command.add_flag("--connect-only", options.connectOnly, "Run no collective; works from NCCL 2.17 on")
       ->excludes("--layouts-from", "--check", "--register", "--reducers");
   command.add_option("--plugin", options.plugin, "The plugin, or its folder")->type_name("PATH");
-  command.add_flag("--as-is", options.asIs, "Let NCCL find the plugin by this environment, as in a job")
+  command.add_flag("--as-is", options.asIs, "Use the NCCL and the plugin that a job would load here")
       ->excludes("--plugin");
   command.add_option("--logs", options.logs, "Keep each rank's NCCL log here")->type_name("DIR");
   command.add_option("--csv", options.csv, "Write each size's times and NCCL's choice here")
@@ -258,6 +259,9 @@ void addTryCommand(CLI::App& app) {
   addRunOptions(command, arguments->options);
   addTrainingOptions(command, arguments->options, arguments->dataPaths);
   command.add_option(kRankSocketsOption, arguments->rankSockets)->group("");
+  command.footer(
+      "Examples:\n  braid try --as-is\n  braid try all-gather -N 4 -g 2 --net both\n"
+      "  braid try --workload ddp --rate-mbit 1000");
 
   command.callback([arguments, &command] {
     if (!arguments->rankSockets.empty()) return serveRanks(arguments->rankSockets);

@@ -69,7 +69,7 @@ void refuseUnplayable(const Options& options, int ncclVersion) {
   const auto names = [&](const char* word) { return strcasestr(algorithms.c_str(), word) != nullptr; };
   if (options.algorithm.empty() && names("nvls") && !names("^") && !names(",") && !names(";")) {
     throw std::runtime_error(fmt::format(
-        "NCCL_ALGO={} asks for an algorithm that braid try does not play; unset the variable", algorithms));
+        "NCCL_ALGO={} asks for an algorithm that braid try cannot emulate; unset the variable", algorithms));
   }
   if (options.algorithm == "PAT" && (ncclVersion < kFirstWithPat || options.gpus > 1)) {
     throw std::runtime_error("PAT needs NCCL 2.23 or later, and one GPU on each node");

@@ -202,7 +202,7 @@ void run(const Options& options) {
     plugin = findPlugin(options.plugin);
     const ElfFile mustBeLibrary(plugin);
   }
-  const NcclLibrary nccl(findNccl(options.nccl));
+  const NcclLibrary nccl(options.asIs ? findNcclOfJob(options.nccl) : findNccl(options.nccl));
   const KernelLayout layout = layoutFor(options, nccl);
   refuseUnplayable(options, nccl.version());
   ResultsFile file(options);

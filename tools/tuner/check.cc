@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/common/file_kind.h"
 #include "tools/common/terminal.h"
 #include "tools/tuner/value_of.h"
 #include "tuner/profile.h"
@@ -42,7 +43,16 @@ std::string checkRules(const std::string& text, const std::string& path, bool wi
 
 std::string checkTunerFile(const std::string& path, bool withContents) {
   const std::string text = valueOf(tuner::readUserFile(path));
-  return (tuner::looksLikeProfile(text) ? checkProfile : checkRules)(text, asText(path), withContents);
+  try {
+    return (tuner::looksLikeProfile(text) ? checkProfile : checkRules)(text, asText(path), withContents);
+  } catch (const std::runtime_error&) {
+    const std::string kind = kindOfFile(text);
+    if (kind.empty() || kind == kRuleFile || kind == kProfileFile) throw;
+    throw std::runtime_error(
+        fmt::format("{} is {}; give rules as `braid tuner fit` prints them, or a profile as `braid tuner "
+                    "profiles NAME` does",
+                    path, kind));
+  }
 }
 
 }  // namespace braid::tools

@@ -73,6 +73,7 @@ void addExplain(CLI::App& tuner) {
   command.add_flag_function(
       "--ll128,!--no-ll128", [options](int64_t count) { options->ll128 = count > 0; },
       "Whether NCCL allows LL128 (default: with NVLink and RoCE or InfiniBand)");
+  command.footer("Example:\n  braid tuner explain -i ecs.gn7i-c32g1.8xlarge -N 8");
   command.callback([options] { printWhole(explain(*options)); });
 }
 
@@ -126,6 +127,7 @@ void addFit(CLI::App& tuner) {
   const auto sources = std::make_shared<ab::Sources>();
   command->add_option("SWEEP", sources->paths, "Folders that braid ab made, or logs")->type_name("");
   ab::addSourceOptions(*command, *sources);
+  command->footer("Example:\n  braid tuner fit braid-ab-20260102-030405 > rules.csv");
   command->callback([sources] {
     try {
       const Fit fit = fitRules(*sources);

@@ -18,8 +18,15 @@ constexpr const char* kExplainRow = "{:>10}  {:<12} {:>10}  {:<15} {:>10} {:>6} 
 Steering steeringFor(const ExplainOptions& options) {
   Environment environment = processEnvironment();
   environment["NCCL_BRAID_TUNER"] = "model";
-  if (!options.instance.empty()) environment["NCCL_BRAID_INSTANCE"] = options.instance;
-  if (!options.rules.empty()) environment["NCCL_BRAID_TUNER_FILE"] = options.rules;
+  // Each is tried alone first, so that an error blames the option and not the variable.
+  if (!options.instance.empty()) {
+    valueOf(findProfile(options.instance), "--instance");
+    environment["NCCL_BRAID_INSTANCE"] = options.instance;
+  }
+  if (!options.rules.empty()) {
+    valueOf(loadRules(options.rules), "--rules");
+    environment["NCCL_BRAID_TUNER_FILE"] = options.rules;
+  }
   Steering steering = valueOf(loadSteering(environment, "/sys"));
   if (!steering.profile) {
     throw std::runtime_error(

@@ -53,7 +53,10 @@ struct Win {
 // Logs that come without arms are sorted by what they say was forced.
 ab::Experiment sortedByForcing(const std::vector<std::string>& paths) {
   std::map<ab::Variables, std::vector<results::Log>> groups;
-  for (results::Log& log : ab::readLogs(paths)) groups[forcingIn(log.evidence)].push_back(std::move(log));
+  for (results::Log& log : ab::readLogs(paths)) {
+    if (!log.hasRows()) throw std::runtime_error(log.whyNoRows());
+    groups[forcingIn(log.evidence)].push_back(std::move(log));
+  }
   if (groups.size() < 2) {
     throw std::runtime_error(
         "these logs do not show different values of NCCL_ALGO and NCCL_PROTO; run the sweep with braid ab or "
@@ -183,6 +186,11 @@ Fit fitRules(const ab::Sources& sources) {
           tuner::ruleHeader() + "\n"};
   std::set<Target> fitted;
   for (ab::Experiment& experiment : experimentsIn(sources)) {
+    if (experiment.measure.kind() != ab::Measure::Kind::kTables) {
+      throw std::runtime_error(
+          "this experiment has one figure a run, and rules need a time for each size; sweep nccl-tests "
+          "instead");
+    }
     putBaselineFirst(experiment.arms);
     ab::prepare(experiment, sources);
     for (const auto& [target, sweep] : sweepsOf(experiment)) {

@@ -8,6 +8,7 @@ wrapper_plugin = shared_module(
 
 nccl_tests = executable(
   'nccl_tests',
+  'as_is_test.cc',
   'collectives_test.cc',
   'collnet_test.cc',
   'common_test.cc',

@@ -69,6 +69,20 @@ TEST_CASE("saved logs are compared, and no other file is overwritten") {
   CHECK_THAT(job.braid({"ab", "old"}).err, Mentions("another version"));
 }
 
+TEST_CASE("nccl-tests' JSON is compared, and a run that left both forms counts once") {
+  const Job job(1);
+  for (int run = 0; run < 3; ++run) {
+    job.write(fmt::format("ring/{}.json", run), madeUpJson(20 + 0.1 * run));
+    job.write(fmt::format("tree/{}.json", run), madeUpJson(10 + 0.1 * run, "NCCL_ALGO=Tree"));
+  }
+  CHECK_THAT(job.braid({"ab", "ring", "tree"}).out,
+             Mentions("2 nodes, 8 ranks") && Mentions("faster overall"));
+  CHECK_THAT(job.braid({"ab", "--arm", "default", "--arm", "NCCL_ALGO=Ring", "ring", "tree"}).err,
+             Mentions("says NCCL_ALGO Tree"));
+  job.write("tree/0.log", "# Writing JSON output to /job/0.json\n" + steadyLog());
+  CHECK_THAT(job.braid({"ab", "ring", "tree"}).out, Mentions("'tree': 3 logs"));
+}
+
 TEST_CASE("an interruption ends the job and reports the whole rounds") {
   const Job job(0.8, "if [ $run = 8 ]; then sleep 100 & echo $! >sleeper; kill -INT $PPID; wait; fi");
   // Whatever started the tests may have told them to ignore it.

@@ -48,6 +48,19 @@ inline std::string steadyLog(double factor = 1, const std::string& info = "") {
   return madeUpLog([=](uint64_t) { return factor; }, info);
 }
 
+// As nccl-tests writes it with -J: one size, on two hosts with four GPUs for each process.
+inline std::string madeUpJson(double microseconds, const std::string& variable = "A=1") {
+  return fmt::format(
+      R"({{"version":3,"args":[".\/build\/all_reduce_perf","-g","4"],"env":["TOKEN=secret","{}"],)"
+      R"("nccl_version":22809,"config":{{"nthreads":1,"ngpus":4,"devices":[)"
+      R"({{"rank":0,"group":0,"hostname":"n0"}},{{"rank":4,"group":0,"hostname":"n1"}}]}},)"
+      R"("results":[{{"size":1024,"count":256,"type":"float","redop":"sum","root":"    -1",)"
+      R"("out_of_place":{{"time":{:f},"alg_bw":0.5,"bus_bw":0.75,"nwrong":0.000000}},)"
+      R"("in_place":{{"cpu_time":21.000000,"alg_bw":0.25,"bus_bw":0.5,"nwrong":null}}}}],)"
+      R"("out_of_bounds":{{"count":0,"okay":"true"}},"average_bus_bandwidth":{{"okay":"unchecked"}}}})",
+      variable, microseconds);
+}
+
 inline std::string infoFrom(const std::string& host, const std::string& message) {
   return host + ":1:2 [0] NCCL INFO " + message + "\n";
 }

@@ -117,6 +117,21 @@ TEST_CASE("only like is compared with like") {
   CHECK_THAT(partly.notes.at(0), Mentions("'b' has no run of reduce"));
 }
 
+TEST_CASE("an arm that compressed is noted, with a warning if real tensors would not shrink so") {
+  const auto notesFor = [](const std::string& wireBytes) {
+    const std::string sent = "NET/Braid : sent 1 messages, 900 bytes over socket to x";
+    Experiment experiment = savedArms(
+        steadyLog(1, infoFromBoth(sent)),
+        steadyLog(1, infoFromBoth(sent + ", compressed to " + wireBytes + " bytes on the wire in 1.0 ms")));
+    vetAll(experiment, false);
+    REQUIRE(experiment.notes.size() == 1);
+    return experiment.notes[0];
+  };
+  CHECK_THAT(notesFor("100"),
+             Mentions("'b' compressed its traffic 9.00 times") && Mentions("NCCL_BRAID_COMPRESS=0"));
+  CHECK_THAT(notesFor("600"), Mentions("1.50 times") && !Mentions("unlike training"));
+}
+
 TEST_CASE("arms are read as people type them") {
   const Variables both{{"NCCL_ALGO", "Ring;allreduce:Tree"}, {"NCCL_PROTO", "LL,Simple"}};
   for (const char* separator : {" ", ",", ", ", ";", "\n  "}) {

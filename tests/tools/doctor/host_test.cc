@@ -50,6 +50,14 @@ TEST_CASE("The doctor shows which interfaces the plugin keeps, and why not the o
   CHECK_MENTIONS(none.about("cannot-start"), "matches NCCL_BRAID_IFNAME=cut0");
 }
 
+TEST_CASE("The doctor notes a /dev/shm of Docker's default size", "[doctor]") {
+  Patient patient;
+  patient.setUp = "mount -t tmpfs -o size=64m shm /dev/shm";
+  CHECK_MENTIONS(patient.examine().about("shm-small"), "--shm-size");
+  patient.setUp = "mount -t tmpfs -o size=1g shm /dev/shm";
+  CHECK(patient.examine().about("shm-small").empty());
+}
+
 TEST_CASE("On an EFA whose own plugin is installed, auto refuses to start and names that", "[doctor]") {
   Patient patient;
   patient.useVerbs("none");

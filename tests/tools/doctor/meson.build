@@ -22,3 +22,22 @@ test(
   is_parallel: false,
   timeout: 300,
 )
+
+test(
+  'doctor cluster',
+  executable(
+    'doctor_cluster_test',
+    'cluster_test.cc',
+    'cluster_unit_test.cc',
+    dependencies: [plugin_test, doctor_command, json],
+    override_options: test_options,
+  ),
+  env: test_env + {
+    'BRAID_TEST_MADE_UP_NCCL': made_up_nccl.full_path(),
+    'BRAID_TEST_TORCH_PYTHON': meson.project_build_root() / 'torch/bin/python',
+  },
+  depends: [braid, plugin, made_up_nccl],
+  suite: 'doctor',
+  is_parallel: false,
+  timeout: 900,
+)

@@ -70,6 +70,23 @@ ISOLATED_TEST("The doctor tells a broken and a slow rail from a good one", "[doc
   other->join();
 }
 
+ISOLATED_TEST("The doctor holds a lone rail against the instance's rating, and compares MTUs", "[doctor]") {
+  Patient patient;
+  patient.ownNetwork = false;
+  patient.environment["NCCL_BRAID_INSTANCE"] = "gn7i-c32g1.8xlarge";
+  SecondHost other(
+      1, addressesEndingIn(1, 1) + "; tc qdisc add dev eth0 root tbf rate 200mbit burst 64k latency 100ms",
+      addressesEndingIn(2, 1) + "; ip link set eth0 mtu 1400", [&](const Channel&) {
+        const Diagnosis theirs = listenAt("10.0.0.2", patient);
+        EXPECT(shows(theirs, "eth0-eth0 slow;") && theirs.status == 1);
+        EXPECT(mentions(theirs.about("rail-slow"), "the instance is rated at 16"));
+      });
+  const Diagnosis ours = connectTo("10.0.0.2", patient);
+  EXPECT(shows(ours, "eth0-eth0 ok;"));
+  EXPECT(mentions(ours.about("hosts-differ"), "1500 (eth0) here, 1400 (eth0) on"));
+  other->join();
+}
+
 ISOLATED_TEST("The doctor is not fooled by data that takes another NIC", "[doctor]") {
   Patient patient;
   patient.ownNetwork = false;

@@ -1,6 +1,6 @@
 test(
   'results',
-  executable('results_test', 'results_test.cc', dependencies: [test_main, results_core], override_options: test_options),
+  executable('results_test', 'files_test.cc', 'results_test.cc', dependencies: [test_main, results_core], override_options: test_options),
   env: test_env,
   depends: braid,
   suite: 'tools',

@@ -18,7 +18,8 @@ class TimedSection {
   TimedSection& operator=(const TimedSection&) = delete;
 };
 
-// Appends the name of each file that NCCL makes in /dev/shm to `list`, as a killed rank leaves them.
-void listTemporaryFiles(const NcclLibrary& library, const char* list);
+// Appends the name of each file that NCCL makes in /dev/shm to `list`, as a killed rank leaves them. Where
+// /dev/shm is too small for so many ranks, as in Docker, it gets only links to files beside the list.
+void watchSharedFiles(const NcclLibrary& library, const char* list, int ranks);
 
 }  // namespace braid::tools::rig

@@ -200,7 +200,7 @@ struct Process {
     installCuda(library, setup.machine, program);
     installNvml(library, setup.machine);
     makeSpinningPolite(library);
-    listTemporaryFiles(library, setup.leftoverList);
+    watchSharedFiles(library, setup.leftoverList, setup.ranks);
   }
 
   NcclLibrary library;
