@@ -56,12 +56,14 @@ Measurement measureSetUp(const Case& what, Proxy& proxy, PeerRank& peer) {
   return {.seconds = listening + secondsSince(start)};
 }
 
-Measurement measureTraffic(const Trial& trial, int rank, Proxy& proxy, PeerRank& peer) {
+Measurement measureTraffic(const Trial& trial, const HostSettings& settings, int rank, Proxy& proxy,
+                           PeerRank& peer) {
   const Case& what = trial.what;
   proxy.connect(peer.exchangeHandles(proxy.listen(what.connections + what.idleConnections)), what.connections,
                 what.bytes);
   const auto runFor = [&](double seconds) {
-    return what.kind == Kind::kLatency ? pingPong(proxy, rank, seconds) : streamBothWays(proxy, seconds);
+    return what.kind == Kind::kLatency ? pingPong(proxy, rank, seconds)
+                                       : streamBothWays(proxy, seconds, settings.keepsInStep);
   };
   verifyEverySlot(proxy);
   runFor(trial.seconds * kWarmUpShare);
@@ -93,7 +95,7 @@ RankResult runRank(const Trial& trial, const HostSettings& settings, int rank, C
   PeerRank peer(host, rank);
   Proxy proxy(*net, rank, trial.yield);
   result.measurement = trial.what.kind == Kind::kSetUp ? measureSetUp(trial.what, proxy, peer)
-                                                       : measureTraffic(trial, rank, proxy, peer);
+                                                       : measureTraffic(trial, settings, rank, proxy, peer);
 
   // Receivers close first, so that TIME_WAIT holds one port for each listener and not one for each socket.
   peer.meet();

@@ -56,6 +56,7 @@ struct HostSettings {
   std::string nccl;  // Empty with --no-stock.
   std::vector<int> devices;
   double timeoutSeconds = 0;
+  bool keepsInStep = false;  // As for streamBothWays.
 };
 
 // What a process gave to libibverbs, and took from it.

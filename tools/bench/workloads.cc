@@ -10,6 +10,7 @@ namespace braid::bench {
 namespace {
 
 constexpr int kSweepsPerClockReading = 16;
+constexpr uint64_t kMaxLead = 2 * kDepth;
 
 // User and system time of all threads.
 double processCpuSeconds() {
@@ -60,12 +61,15 @@ void answerUntilMarked(Proxy& proxy) {
   });
 }
 
-void sendFor(Proxy& proxy, double seconds) {
+void sendFor(Proxy& proxy, double seconds, bool keepInStep) {
   const Clock::time_point end = after(seconds);
   const uint64_t messagesBefore = messagesSent(proxy);
   for (Connection& connection : proxy.busy()) connection.sender.sendUpTo(kEndless);
   uint64_t sweeps = 0;
   proxy.sweepUntil([&] {
+    if (keepInStep) {
+      for (auto& [sender, receiver] : proxy.busy()) sender.sendUpTo(receiver.messages() + kMaxLead);
+    }
     return ++sweeps % kSweepsPerClockReading == 0 && Clock::now() >= end &&
            messagesSent(proxy) > messagesBefore;
   });
@@ -108,9 +112,9 @@ Measurement pingPong(Proxy& proxy, int rank, double seconds) {
   return measurement;
 }
 
-Measurement streamBothWays(Proxy& proxy, double seconds) {
+Measurement streamBothWays(Proxy& proxy, double seconds, bool keepInStep) {
   return measure(proxy, [&] {
-    sendFor(proxy, seconds);
+    sendFor(proxy, seconds, keepInStep);
     drawLevel(proxy);
   });
 }

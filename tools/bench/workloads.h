@@ -13,6 +13,8 @@ void verifyEverySlot(Proxy& proxy);
 Measurement pingPong(Proxy& proxy, int rank, double seconds);
 
 // Both ranks send as fast as they can, and the one that is behind after `seconds` catches up.
-Measurement streamBothWays(Proxy& proxy, double seconds);
+// With `keepInStep` a rank never sends far more than it has received, so that a slow direction soon draws
+// level.
+Measurement streamBothWays(Proxy& proxy, double seconds, bool keepInStep);
 
 }  // namespace braid::bench

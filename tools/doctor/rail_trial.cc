@@ -149,7 +149,8 @@ TrialOutcome runOnRail(const bench::Trial& trial, const Checkup& host, const Rai
   const bench::HostSettings settings{
       .plugin = host.plugin.path,
       .devices = {rail.selector.empty() ? static_cast<int>(&rail - host.rails.data()) : 0},
-      .timeoutSeconds = timeoutSeconds};
+      .timeoutSeconds = timeoutSeconds,
+      .keepsInStep = true};
   const Confinement confinement(rail, timeoutSeconds);
   const auto before = rail.transport == "socket" ? bytesSentBy(rail.name) : std::nullopt;
   bench::RankProcess process(trial, settings, rank);

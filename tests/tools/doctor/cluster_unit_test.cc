@@ -24,10 +24,12 @@ Cluster measured(size_t hosts, const std::function<double(LinkEnd, LinkEnd)>& sp
          {.plugin = {.version = "1"}, .rails = {{"a", "ib", "RoCE"}, {"b", "ib", "RoCE"}}}});
   }
   for (const Round& round : planRounds(hosts)) {
+    ++cluster.rounds;
     for (const auto& [one, other] : round) {
       for (const size_t rail : {0, 1})
-        cluster.links.push_back(
-            {.ends = {{{one, rail}, {other, rail}}}, .gbps = speedOf({one, rail}, {other, rail})});
+        cluster.links.push_back({.ends = {{{one, rail}, {other, rail}}},
+                                 .round = cluster.rounds,
+                                 .gbps = speedOf({one, rail}, {other, rail})});
     }
   }
   return cluster;
@@ -81,6 +83,18 @@ TEST_CASE("Hosts and rails of other kinds are not slow for that", "[cluster]") {
     for (RailFacts& rail : host.checkup.rails) rail.rated = host.rank == 2 ? 25 : 100;
   }
   CHECK(judged(mixed).empty());
+}
+
+TEST_CASE("Load that slows a whole round blames no link, and a quarter of the hosts can still be slow",
+          "[cluster]") {
+  Cluster cluster = measured(16, [](LinkEnd, LinkEnd) { return 90; });
+  for (Link& link : cluster.links) link.gbps = link.round == 2 ? 30 : 90;
+  CHECK(judged(cluster).empty());
+  const std::string text = judged(measured(16, [](LinkEnd one, LinkEnd other) {
+    return std::min(one.host, other.host) < 4 && one.rail == 0 ? 20 : 90;
+  }));
+  for (const char* host : {"n0", "n1", "n2", "n3"})
+    CHECK_THAT(text, Mentions(std::string("a of ") + host + " is slow"));
 }
 
 TEST_CASE("Profiles, tuner settings and NCCL are compared, and a tie names both sides", "[cluster]") {

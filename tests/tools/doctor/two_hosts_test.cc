@@ -87,6 +87,22 @@ ISOLATED_TEST("The doctor holds a lone rail against the instance's rating, and c
   other->join();
 }
 
+ISOLATED_TEST("A rail that is slow in one direction alone is slow, not broken", "[doctor]") {
+  Patient patient;
+  patient.ownNetwork = false;
+  // Short packets pass the limit, so that acknowledgements do not hold the other direction back.
+  SecondHost other(1,
+                   addressesEndingIn(1, 1) +
+                       "; tc qdisc add dev eth0 root handle 1: htb default 1; "
+                       "tc class add dev eth0 parent 1: classid 1:1 htb rate 50mbit quantum 1500; "
+                       "tc class add dev eth0 parent 1: classid 1:2 htb rate 10gbit quantum 1500; "
+                       "tc filter add dev eth0 parent 1: u32 match u16 0 0xff00 at 2 flowid 1:2",
+                   addressesEndingIn(2, 1), [&](const Channel&) { listenAt("10.0.0.2", patient); });
+  EXPECT(shows(patient.examine({}, {"--connect", "10.0.0.2:7000", "--seconds", "1", "--min-gbps", "1"}),
+               "eth0-eth0 slow;"));
+  other->join();
+}
+
 ISOLATED_TEST("The doctor is not fooled by data that takes another NIC", "[doctor]") {
   Patient patient;
   patient.ownNetwork = false;

@@ -40,6 +40,22 @@ std::map<RailKind, double> typicalSpeeds(const Cluster& cluster) {
   return typical;
 }
 
+// What the faster links of each round carried. Load that slows a whole round is no fault of its links.
+std::map<std::pair<int, RailKind>, double> speedsOfRounds(const Cluster& cluster) {
+  constexpr size_t kFewestLinks = 4;
+  std::map<std::pair<int, RailKind>, std::vector<double>> speeds;
+  for (const Link& link : cluster.links) {
+    if (link.state != State::kBroken)
+      speeds[{link.round, kindOf(cluster, link.ends[0])}].push_back(link.gbps);
+  }
+  std::map<std::pair<int, RailKind>, double> upperQuartiles;
+  for (auto& [key, values] : speeds) {
+    std::ranges::sort(values);
+    if (values.size() >= kFewestLinks) upperQuartiles[key] = values[values.size() * 3 / 4];
+  }
+  return upperQuartiles;
+}
+
 // Which rails the bad links are owed to.
 class Culprits {
  public:
@@ -145,10 +161,12 @@ void explainLoners(Cluster& cluster) {
 
 void gradeLinks(double minGbps, Cluster& cluster) {
   const std::map<RailKind, double> typical = typicalSpeeds(cluster);
+  const auto ofRounds = speedsOfRounds(cluster);
   for (Link& link : cluster.links) {
     if (link.state == State::kBroken) continue;
-    const double others =
-        std::min(typical.at(kindOf(cluster, link.ends[0])), typical.at(kindOf(cluster, link.ends[1])));
+    const RailKind kind = kindOf(cluster, link.ends[0]);
+    double others = std::min(typical.at(kind), typical.at(kindOf(cluster, link.ends[1])));
+    if (ofRounds.contains({link.round, kind})) others = std::min(others, ofRounds.at({link.round, kind}));
     const Floor floor = floorOf(cluster.railsOf(link), minGbps);
     link.reason = link.gbps < kSlowShare * others ? fmt::format("other hosts carry {:.2f}", others)
                   : link.gbps < floor.gbps        ? floor.reason

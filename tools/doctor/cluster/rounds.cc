@@ -13,6 +13,8 @@
 namespace braid::doctor {
 namespace {
 
+constexpr int kFurtherChances = 2;
+
 // Links of which no two share a host.
 using Batch = std::vector<Link*>;
 
@@ -160,7 +162,7 @@ std::vector<Link> planLinks(Cluster& cluster) {
   return links;
 }
 
-// One slow reading may be another's traffic, so a link that no host accounts for gets a second chance.
+// One slow reading may be another's traffic, so a link that no host accounts for gets another chance.
 void measureDoubtsAgain(const RailCheck& check, std::vector<Attendee>& attendees, Cluster& cluster) {
   std::map<std::array<LinkEnd, 2>, Link> again;
   for (const Link& link : measureLinks(check, attendees, doubtfulLinks(cluster))) again[link.ends] = link;
@@ -214,8 +216,10 @@ void runRounds(const RailCheck& check, std::vector<Attendee>& attendees, Cluster
     std::ranges::copy(measureLinks(check, attendees, due), std::back_inserter(cluster.links));
     gradeLinks(check.minGbps, cluster);
   }
-  measureDoubtsAgain(check, attendees, cluster);
-  gradeLinks(check.minGbps, cluster);
+  for (int chance = 0; chance < kFurtherChances; ++chance) {
+    measureDoubtsAgain(check, attendees, cluster);
+    gradeLinks(check.minGbps, cluster);
+  }
   for (size_t index = 0; index < cluster.hosts.size(); ++index) {
     if (attendees[index].channel) continue;
     Member& host = cluster.hosts[index];
