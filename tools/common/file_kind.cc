@@ -15,7 +15,7 @@ struct Sign {
 
 // The first that fits counts.
 constexpr Sign kSigns[] = {
-    {"\177ELF", "", "a program or library"},
+    {"\177ELF", "", kProgram},
     {"%PDF", "", "a PDF"},
     {"\x89PNG", "", "a picture"},
     {"#!", "", kScript},

@@ -11,6 +11,7 @@ std::string kindOfFile(std::string_view bytes);
 
 inline constexpr std::string_view kNcclTestsJson = "nccl-tests' JSON";
 inline constexpr std::string_view kNcclLog = "a log of NCCL";
+inline constexpr std::string_view kProgram = "a program or library";
 inline constexpr std::string_view kScript = "a script";
 inline constexpr std::string_view kRuleFile = "a rule file of the tuner";
 inline constexpr std::string_view kProfileFile = "a profile of the tuner";

@@ -35,8 +35,10 @@ Log readLog(const std::string& file, const Metric* metric) {
   }
   try {
     const std::string kind = tools::kindOfFile(text);
-    const bool isJson = kind == tools::kNcclTestsJson;
-    Log log = isJson ? parseJsonLog(text) : parseLog(text);
+    // A program's own strings would pass for lines of a log.
+    Log log = kind == tools::kProgram ? Log() : parseLog(text);
+    if (kind == tools::kNcclTestsJson && log.tables.empty() && log.evidence.facts().empty())
+      log = parseJsonLog(text);
     log.file = file;
     log.kind = kind;
     if (metric != nullptr) log.reading = metric->read(text);

@@ -59,6 +59,18 @@ ISOLATED_TEST("Hosts that are all far under their rating fail, unless the user s
   EXPECT(check("--json --min-gbps 0.01").finds(""));
 }
 
+// The stand-in for libibverbs reaches no other namespace.
+ISOLATED_TEST("Each rail is judged alone, and hosts that share a name are told apart", "[cluster]") {
+  MadeUpCluster cluster(2);
+  cluster.patient.useVerbs("roce");
+  cluster.on(2, "hostname h01");
+  const ClusterReport report(
+      cluster.onEach([&](int host) { return cluster.asSlurmTask(host, "--json"); })[0]);
+  EXPECT(report.says("from mlx5_0 of h01 (rank 0) to mlx5_0 of h01 (rank 1) fails"));
+  const nlohmann::json& links = report.json["links"];
+  EXPECT(links.size() == 2 && links[0]["state"] == "broken" && links[1]["state"] == "ok");
+}
+
 ISOLATED_TEST("A host that never joins, one that dies and one that freezes are named", "[cluster]") {
   const MadeUpCluster cluster(6);
   const auto results = cluster.onEach([&](int host) -> std::string {

@@ -34,9 +34,10 @@ test(
   ),
   env: test_env + {
     'BRAID_TEST_MADE_UP_NCCL': made_up_nccl.full_path(),
+    'BRAID_TEST_STRICT_VERBS': strict_verbs_dir,
     'BRAID_TEST_TORCH_PYTHON': meson.project_build_root() / 'torch/bin/python',
   },
-  depends: [braid, plugin, made_up_nccl],
+  depends: [braid, plugin, made_up_nccl, strict_verbs_targets],
   suite: 'doctor',
   is_parallel: false,
   timeout: 900,

@@ -19,6 +19,12 @@ TEST_CASE("nccl-tests' JSON gives the rows of its table, and none of its environ
              Mentions("NCCL_PROTO") && !Mentions("secret"));
 }
 
+TEST_CASE("a log that starts with a launcher's JSON is still a log") {
+  const ScratchFolder folder;
+  folder.write("run", "{\"args\": []}\n" + steadyLog());
+  CHECK(results::readLog(folder.path() / "run").hasRows());
+}
+
 TEST_CASE("a run in JSON that went wrong is never ok") {
   const auto statusWith = [](const char* from, const char* to) {
     return std::string(jsonWith(from, to).tables.at(0).status());
@@ -45,7 +51,7 @@ TEST_CASE("a file of the wrong kind is called what it is") {
            {"<system version=\"1\">\n</system>\n", "an NCCL topology in XML"},
            {"{\n \"a\": 1}", "JSON"},
            {" \n", "empty"},
-           {"\177ELF", "a program or library"},
+           {"\177ELF Test NCCL failure", "a program or library"},
            {printed({"results", "--csv", "log"}), "CSV from braid results"},
            {printed({"results", "--json", "log"}), "JSON from braid results"},
            {"allreduce,0,9,ring,ll,-1,-1,-1\n", "a rule file of the tuner"},
