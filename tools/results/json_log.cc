@@ -27,7 +27,7 @@ std::string wordIn(const Json& value) {
 
 // These go into CSV as they are.
 std::string nameIn(const Json& value) {
-  const std::string name = lowerCase(wordIn(value));
+  std::string name = lowerCase(wordIn(value));
   if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos)
     throw std::invalid_argument("'" + name + "' is no type or reduction");
   return name;

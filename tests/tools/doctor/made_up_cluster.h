@@ -49,7 +49,8 @@ class MadeUpCluster {
           " /sys; ip link add switch up type bridge; ip addr add 10.7.0.100/24 dev switch");
     std::string names = "127.0.0.1 localhost\n";
     for (int host = 1; host <= hosts; ++host) {
-      names += fmt::format("10.7.0.{} {}\n", host, nameOf(host));
+      // torchrun looks its callers up by the second form.
+      names += fmt::format("10.7.0.{0} {1}\n::ffff:10.7.0.{0} {1}\n", host, nameOf(host));
       shell(
           fmt::format("touch {0}.net {0}.uts; unshare --net={0}.net --uts={0}.uts hostname {1}; "
                       "ip link add {1} up master switch type veth peer name eth0 netns {0}.net",

@@ -66,7 +66,7 @@ void seatHosts(std::map<int, Guest>& guests, Cluster& cluster, std::vector<Atten
   for (Member& host : cluster.hosts) {
     if (namesakes[host.name] > 1) host.name += fmt::format(" (rank {})", host.rank);
   }
-  std::ranges::move(spares, std::back_inserter(attendees));
+  for (Attendee& spare : spares) attendees.push_back(std::move(spare));
 }
 
 }  // namespace
