@@ -78,7 +78,7 @@ std::string descriptionOf(const CLI::Option& option) {
 class PlainHelp : public CLI::Formatter {
  public:
   std::string make_option_name(const CLI::Option* option, bool isPositional) const override {
-    return isPositional ? option->get_name(true) : CLI::detail::join(spellingsOf(*option), ", ");
+    return isPositional ? option->get_name(true) : CLI::detail::join(spellingsOf(*option), ",");
   }
   std::string make_option_opts(const CLI::Option* option) const override {
     return takesValue(*option) && option->nonpositional() ? " " + valueNameOf(*option) : "";
