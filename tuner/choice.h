@@ -44,6 +44,14 @@ constexpr int entryOf(const Choice& choice) { return entryOf(choice.algorithm, c
 using EntrySet = uint32_t;
 constexpr EntrySet kEveryEntry = (1U << (kAlgorithms * kProtocols)) - 1;
 
+constexpr EntrySet everyProtocolOf(Algorithm algorithm) { return 7U << entryOf(algorithm, Protocol::kLl); }
+constexpr EntrySet everyAlgorithmWith(Protocol protocol) {
+  EntrySet entries = 0;
+  for (int algorithm = 0; algorithm < kAlgorithms; ++algorithm)
+    entries |= 1U << entryOf(static_cast<Algorithm>(algorithm), protocol);
+  return entries;
+}
+
 // NCCL checks a tuner's channel count only for these.
 constexpr bool takesChannels(Algorithm algorithm) {
   return algorithm == Algorithm::kRing || algorithm == Algorithm::kTree;

@@ -26,8 +26,8 @@ bool ringIsPenalised(const CostTable& table) {
 
 }  // namespace
 
-std::optional<Choice> cheapestOf(const CostTable& table) {
-  const int entry = cheapestEntry(table, kEveryEntry);
+std::optional<Choice> cheapestOf(const CostTable& table, EntrySet among) {
+  const int entry = cheapestEntry(table, among);
   return entry < 0 ? std::nullopt : std::optional(choiceAt(entry));
 }
 

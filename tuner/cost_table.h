@@ -15,10 +15,9 @@ constexpr Choice choiceAt(int entry) {
   return {static_cast<Algorithm>(entry / kProtocols), static_cast<Protocol>(entry % kProtocols)};
 }
 constexpr bool contains(EntrySet set, const Choice& choice) { return (set >> entryOf(choice) & 1) != 0; }
-constexpr EntrySet everyProtocolOf(Algorithm algorithm) { return 7U << entryOf(algorithm, Protocol::kLl); }
 
-// What NCCL takes if it is left alone.
-std::optional<Choice> cheapestOf(const CostTable& table);
+// What NCCL takes if it is left alone, or has only these pairs.
+std::optional<Choice> cheapestOf(const CostTable& table, EntrySet among = kEveryEntry);
 
 // The pairs that NCCL has not excluded, less a Ring that it has penalised to protect the precision of FP8.
 EntrySet allowedBy(const CostTable& table, int ranks);

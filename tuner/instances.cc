@@ -85,6 +85,10 @@ Result<Profile> findProfile(const std::string& nameOrPath) {
     if (withoutEcs(profile.name) == withoutEcs(nameOrPath)) return profile;
   }
   if (nameOrPath.find('/') == std::string::npos && access(nameOrPath.c_str(), F_OK) != 0) {
+    const auto isOfFamily = [&](const Profile& profile) {
+      return familyOf(withoutEcs(profile.name)) == withoutEcs(nameOrPath);
+    };
+    if (std::ranges::count_if(profiles, isOfFamily) == 1) return *std::ranges::find_if(profiles, isOfFamily);
     return unknownInstance(nameOrPath, profiles);
   }
   auto text = readUserFile(nameOrPath);

@@ -21,13 +21,6 @@ constexpr uint64_t kMaxBytesTurnedToLl = 512 << 10;
 // NCCL keeps a collective's channels in 8 signed bits, and has no more than this.
 constexpr int kChannelCeiling = 64;
 
-constexpr EntrySet everyAlgorithmWith(Protocol protocol) {
-  EntrySet entries = 0;
-  for (int algorithm = 0; algorithm < kAlgorithms; ++algorithm)
-    entries |= 1U << entryOf(static_cast<Algorithm>(algorithm), protocol);
-  return entries;
-}
-
 constexpr bool sums(Collective collective) {
   return collective != Collective::kBroadcast && collective != Collective::kAllGather;
 }
@@ -117,6 +110,13 @@ Decision Policy::decide(const Call& call, const CostTable& table) const {
   if (pinned) return pin(call.collective, allowed);
   if (const Rule* rule = rules_.match(call.collective, call.bytes, call.pipeOps, allowed)) {
     Choice choice = rule->choice;
+    if (rule->anyAlgorithm || rule->anyProtocol) {
+      const EntrySet left = allowed & rule->entries();
+      choice = cheapestOf(table, left).value_or(choice);
+      if (cluster_) choice = consultModel(call, choice, left).choice.value_or(choice);
+      if (rule->choice.channels != 0 && takesChannels(choice.algorithm))
+        choice.channels = rule->choice.channels;
+    }
     choice.channels = std::min(choice.channels, kChannelCeiling);
     if (!maySet(choice.channels, call.collective)) choice.channels = 0;
     return {Reason::kRule, choice, rule->line};

@@ -52,7 +52,8 @@ std::string profileText(const Profile& profile);
 std::string canonicalFigures(const Profile& profile);
 
 std::vector<Profile> builtInProfiles();
-// A built-in instance type, with or without "ecs.", or else the path of a profile file.
+// A built-in instance type, with or without "ecs."; or else the path of a profile file; or else a family that
+// has one size.
 Result<Profile> findProfile(const std::string& nameOrPath);
 
 // The built-in profile of this machine, if it has one. `sysfs` is the mount point, such as "/sys".

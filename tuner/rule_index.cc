@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <set>
 #include <tuple>
@@ -37,8 +38,10 @@ void RuleIndex::addStretches(std::span<const uint32_t> group) {
   std::array<std::set<uint32_t>, size_t{kAlgorithms} * kProtocols> inForce;
   for (const auto& [firstByte, places] : edges) {
     for (const uint32_t place : places) {
-      std::set<uint32_t>& ofPair = inForce[entryOf(rules_[place].choice)];
-      if (ofPair.erase(place) == 0) ofPair.insert(place);
+      for (EntrySet left = rules_[place].entries(); left != 0; left &= left - 1) {
+        std::set<uint32_t>& ofPair = inForce[std::countr_zero(left)];
+        if (ofPair.erase(place) == 0) ofPair.insert(place);
+      }
     }
     const auto begin = static_cast<uint32_t>(candidates_.size());
     for (const std::set<uint32_t>& ofPair : inForce) {
@@ -59,7 +62,7 @@ uint32_t RuleIndex::firstFit(Collective collective, uint64_t bytes, int pipeOps,
   const Stretch& stretch = after[-1];
   if (stretch.collective != collective || stretch.pipeOps != pipeOps) return kNoRule;
   for (uint32_t i = stretch.begin; i < stretch.end; ++i) {
-    if ((allowed >> entryOf(rules_[candidates_[i]].choice) & 1) != 0) return candidates_[i];
+    if ((allowed & rules_[candidates_[i]].entries()) != 0) return candidates_[i];
   }
   return kNoRule;
 }

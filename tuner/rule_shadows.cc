@@ -44,7 +44,7 @@ std::vector<Shadow> findShadows(std::span<const Rule> rules) {
       if (!takesFrom(earlier, rule)) continue;
       if (ofAnyPair.empty()) firstLine = earlier.line;
       ofAnyPair.emplace_back(earlier.minBytes, earlier.maxBytes);
-      if (entryOf(earlier.choice) == entryOf(rule.choice)) ofSamePair.push_back(ofAnyPair.back());
+      if ((rule.entries() & ~earlier.entries()) == 0) ofSamePair.push_back(ofAnyPair.back());
     }
     if (leaveNoGap(ofAnyPair, rule)) shadows.push_back({rule.line, firstLine, !leaveNoGap(ofSamePair, rule)});
   }

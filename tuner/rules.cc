@@ -25,6 +25,8 @@ std::vector<std::string> ruleWords(const std::array<const char*, kCount>& names)
   return words;
 }
 
+constexpr const char* kAnyWord = "any";
+
 // A line of the file, which may yet be skipped.
 struct Draft {
   Rule rule;
@@ -52,9 +54,13 @@ class RuleReader {
     }
     BRAID_TRY(readNumber(cells, Column::kMinBytes, rule.minBytes));
     BRAID_TRY(readNumber(cells, Column::kMaxBytes, rule.maxBytes));
-    auto algorithm = findWord("algorithm", cell(Column::kAlgorithm), algorithms_);
+    rule.anyAlgorithm = lowerCase(cell(Column::kAlgorithm)) == kAnyWord;
+    rule.anyProtocol = lowerCase(cell(Column::kProtocol)) == kAnyWord;
+    // Ring and Simple go with everything.
+    auto algorithm =
+        findWord("algorithm", rule.anyAlgorithm ? "ring" : cell(Column::kAlgorithm), algorithms_);
     BRAID_TRY(algorithm.status());
-    auto protocol = findWord("protocol", cell(Column::kProtocol), protocols_);
+    auto protocol = findWord("protocol", rule.anyProtocol ? "simple" : cell(Column::kProtocol), protocols_);
     BRAID_TRY(protocol.status());
     rule.choice = {static_cast<Algorithm>(*algorithm), static_cast<Protocol>(*protocol)};
     BRAID_TRY(readNumber(cells, Column::kChannels, rule.choice.channels));
@@ -104,6 +110,7 @@ std::string reasonToSkip(const Draft& draft) {
   const Rule& rule = draft.rule;
   const Algorithm algorithm = rule.choice.algorithm;
   if (!draft.untuned.empty()) return "NCCL asks no tuner about " + draft.untuned;
+  if (rule.anyAlgorithm && rule.anyProtocol) return "it fixes neither algorithm nor protocol";
   if (!implements(algorithm, rule.collective)) {
     return format("NCCL has no %s for %s", nameOf(algorithm), nameOf(rule.collective));
   }
@@ -189,10 +196,11 @@ Result<RuleFile> loadRules(const std::string& path) {
 std::string ruleHeader() { return join({kColumnNames.begin(), kColumnNames.end()}, ","); }
 
 std::string ruleText(const Rule& rule) {
-  return lowerCase(format("%s,%" PRIu64 ",%" PRIu64 ",%s,%s,%d,%d,%d,%d,-1", nameOf(rule.collective),
-                          rule.minBytes, rule.maxBytes, nameOf(rule.choice.algorithm),
-                          nameOf(rule.choice.protocol), rule.choice.channels > 0 ? rule.choice.channels : -1,
-                          rule.nodes, rule.ranks, rule.pipeOps));
+  return lowerCase(
+      format("%s,%" PRIu64 ",%" PRIu64 ",%s,%s,%d,%d,%d,%d,-1", nameOf(rule.collective), rule.minBytes,
+             rule.maxBytes, rule.anyAlgorithm ? kAnyWord : nameOf(rule.choice.algorithm),
+             rule.anyProtocol ? kAnyWord : nameOf(rule.choice.protocol),
+             rule.choice.channels > 0 ? rule.choice.channels : -1, rule.nodes, rule.ranks, rule.pipeOps));
 }
 
 std::string canonicalRules(std::span<const Rule> rules) {

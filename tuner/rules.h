@@ -25,6 +25,15 @@ struct Rule {
   int ranks = kAny;
   int pipeOps = kAny;
   int line = 0;  // in its file
+  // At most one. The tuner then chooses that half of the pair, as if NCCL_PROTO or NCCL_ALGO set the other.
+  bool anyAlgorithm = false;
+  bool anyProtocol = false;
+
+  // The pairs that it may pick.
+  EntrySet entries() const {
+    if (anyAlgorithm) return everyAlgorithmWith(choice.protocol);
+    return anyProtocol ? everyProtocolOf(choice.algorithm) : 1U << entryOf(choice);
+  }
 };
 
 struct RuleFile {

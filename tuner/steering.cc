@@ -83,7 +83,7 @@ bool isCarriedBy(NicKind nic, const std::string& transport) {
 void dropProfileOfOtherNetwork(const std::string& instance, const std::string& transport,
                                Steering& steering) {
   if (!steering.profile || transport.empty() || isCarriedBy(steering.profile->nic, transport)) return;
-  const bool isBuiltIn = steering.profile->name.ends_with(lowerCase(instance)) &&
+  const bool isBuiltIn = steering.profile->name.find(lowerCase(instance)) != std::string::npos &&
                          std::ranges::count(builtInProfiles(), *steering.profile) != 0;
   if (!isBuiltIn) return;
   (steering.profileIsNamed ? steering.warnings : steering.notes)

@@ -41,7 +41,7 @@ struct RatiosAtSize {
 };
 
 struct Sweep {
-  std::map<size_t, tuner::Choice> choiceOfArm;
+  std::map<size_t, tuner::Rule> ruleOfArm;
   std::map<uint64_t, RatiosAtSize> sizes;
 };
 
@@ -59,7 +59,7 @@ ab::Experiment sortedByForcing(const std::vector<std::string>& paths) {
   }
   if (groups.size() < 2) {
     throw std::runtime_error(
-        "these logs do not show different values of NCCL_ALGO and NCCL_PROTO; run the sweep with braid ab or "
+        "these logs do not show different values of NCCL_ALGO or NCCL_PROTO; run the sweep with braid ab or "
         "NCCL_DEBUG=INFO, or say what each arm forced with --arm and --logs");
   }
   ab::Experiment experiment;
@@ -100,13 +100,13 @@ void addSection(ab::Experiment& experiment, const ab::Section& section, tuner::C
   for (const ab::Curve& curve : section.others) {
     const ab::Arm& arm = experiment.arms[curve.arm];
     Forcing forcing = forcingOf(variablesOf(arm), variablesOf(experiment.arms[0]), collective);
-    if (forcing.choice && !curve.overall.bounded)
+    if (forcing.rule && !curve.overall.bounded)
       forcing = {.whyNot = "or the baseline has one run, which cannot show the noise"};
-    if (!forcing.choice) {
+    if (!forcing.rule) {
       experiment.note(fmt::format("left out: '{}' {}", arm.name, forcing.whyNot));
       continue;
     }
-    sweep.choiceOfArm[curve.arm] = *forcing.choice;
+    sweep.ruleOfArm[curve.arm] = *forcing.rule;
     for (size_t i = 0; i < section.sizes.size(); ++i) {
       sweep.sizes[section.sizes[i]].ratiosOfArm[curve.arm].push_back(curve.ratios[i]);
     }
@@ -127,7 +127,7 @@ std::map<Target, Sweep> sweepsOf(ab::Experiment& experiment) {
                                                           : "for which NCCL asks no tuner"));
     }
   }
-  std::erase_if(sweeps, [](const auto& entry) { return entry.second.choiceOfArm.empty(); });
+  std::erase_if(sweeps, [](const auto& entry) { return entry.second.ruleOfArm.empty(); });
   return sweeps;
 }
 
@@ -168,9 +168,12 @@ void addRules(const Target& target, const Sweep& sweep, Fit& fit) {
       lowest = std::min(lowest, next->ratio);
       highest = std::max(highest, next->ratio);
     }
-    const tuner::Rule rule{target.collective,   first == 0 ? sizes[0] : lastByteOf(first - 1) + 1,
-                           lastByteOf(end - 1), sweep.choiceOfArm.at(win->arm),
-                           target.nodes,        target.ranks};
+    tuner::Rule rule = sweep.ruleOfArm.at(win->arm);
+    rule.collective = target.collective;
+    rule.minBytes = first == 0 ? sizes[0] : lastByteOf(first - 1) + 1;
+    rule.maxBytes = lastByteOf(end - 1);
+    rule.nodes = target.nodes;
+    rule.ranks = target.ranks;
     const std::string range = end - first > 1 ? fmt::format(" to {:.2f}", highest) : "";
     fit.ruleFile +=
         fmt::format("# {:.2f}{} of the baseline's time\n{}\n", lowest, range, tuner::ruleText(rule));

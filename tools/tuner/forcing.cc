@@ -87,9 +87,17 @@ Forcing forcingOf(const ab::Variables& arm, const ab::Variables& baseline, tuner
   using namespace tuner;
   const auto algorithm = named<Algorithm>(kAlgorithmNames, partFor(valueIn(arm, "NCCL_ALGO"), collective));
   const auto protocol = named<Protocol>(kProtocolNames, partFor(valueIn(arm, "NCCL_PROTO"), collective));
-  if (!algorithm || !protocol)
-    return {.whyNot = "does not force one NCCL_ALGO and one NCCL_PROTO, as a rule must"};
-  if (!implements(*algorithm, collective) || !implements(*algorithm, *protocol)) {
+  const auto isLeft = [&](const char* name) {
+    return partFor(valueIn(arm, name), collective) == partFor(valueIn(baseline, name), collective);
+  };
+  if ((!algorithm && !protocol) || (!algorithm && !isLeft("NCCL_ALGO")) ||
+      (!protocol && !isLeft("NCCL_PROTO")))
+    return {.whyNot = "does not force one NCCL_ALGO, one NCCL_PROTO or both, as a rule must"};
+  Rule rule{.choice = {algorithm.value_or(Algorithm::kRing), protocol.value_or(Protocol::kSimple)},
+            .anyAlgorithm = !algorithm,
+            .anyProtocol = !protocol};
+  if (!implements(rule.choice.algorithm, collective) ||
+      !implements(rule.choice.algorithm, rule.choice.protocol)) {
     return {.whyNot = fmt::format("forces what NCCL does not have for {}", nameOf(collective))};
   }
   if (const std::string other = otherDifference(arm, baseline); !other.empty()) {
@@ -101,12 +109,13 @@ Forcing forcingOf(const ab::Variables& arm, const ab::Variables& baseline, tuner
   const auto channels = changes("NCCL_MAX_NCHANNELS") ? parseInteger(maximum, 0).value_or(-1) : 0;
   // A least count can add channels, and a rule cannot.
   if (changes("NCCL_MIN_NCHANNELS") || channels < 0 || channels > kMaxChannels ||
-      (channels > 0 && !takesChannels(*algorithm))) {
+      (channels > 0 && !takesChannels(rule.choice.algorithm))) {
     return {.whyNot =
                 "sets channels as a rule cannot: a rule only caps those of Ring and Tree, like "
                 "NCCL_MAX_NCHANNELS"};
   }
-  return {Choice{*algorithm, *protocol, static_cast<int>(channels)}};
+  rule.choice.channels = static_cast<int>(channels);
+  return {rule};
 }
 
 }  // namespace braid::tools

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "tools/ab/experiment.h"
-#include "tuner/choice.h"
+#include "tuner/rules.h"
 
 namespace braid::tools {
 
@@ -18,8 +18,8 @@ ab::Variables forcingIn(const results::Evidence& evidence);
 bool forcesNothing(const ab::Variables& variables);
 
 struct Forcing {
-  std::optional<tuner::Choice> choice;
-  std::string whyNot;  // Follows the arm's name.
+  std::optional<tuner::Rule> rule;  // Only its choice is set.
+  std::string whyNot;               // Follows the arm's name.
 };
 
 // The choice with which a rule would do what `arm` does and `baseline` does not.

@@ -39,7 +39,7 @@ TEST_CASE("profiles lists the types, and prints one as a file that check accepts
   const CommandResult checked = runTunerCommand({"check", folder.path() / "mine"});
   CHECK(checked.status == 0);
   CHECK_THAT(checked.out, Mentions("profile ecs.ebmgn7ex.32xlarge, 2 x 80 Gb/s erdma, latency 16 us"));
-  CHECK(runTunerCommand({"profiles", "ebmgn7ex"}).status == 1);
+  CHECK(runTunerCommand({"profiles", "gn8is"}).status == 1);
 }
 
 }  // namespace

@@ -188,6 +188,28 @@ TEST_CASE("a rule overrides the model, on any machine, unless NCCL has excluded 
   CHECK(policy.decide({kAllReduce, 2 * kMib}, table).reason != Reason::kRule);
 }
 
+TEST_CASE("a rule with half a pair chooses as if NCCL had excluded the rest") {
+  const Steering plain = GENERATE(vpc(), Steering{});
+  const Policy source(vpc(), 8, 8), unruled(plain, 8, 8);
+  for (const char* pair : {"tree,any", "ring,ANY", "any,ll", "any,simple"}) {
+    Steering steering = plain;
+    steering.rules = parseRules(std::string("allreduce,0,-1,") + pair + ",-1,-1,-1", "rules")->rules;
+    const Policy policy(steering, 8, 8);
+    for (uint64_t bytes = kKib; bytes <= 256 * kMib; bytes *= 4) {
+      CAPTURE(pair, bytes);
+      const Call call{kAllReduce, bytes};
+      const CostTable whole = tableFor(source, call, true);
+      CostTable forced = whole;
+      for (int entry = 0; entry < std::ssize(forced); ++entry) {
+        if (!contains(steering.rules.at(0).entries(), choiceAt(entry))) forced[entry] = kExcluded;
+      }
+      CHECK(policy.decide(call, whole).reason == Reason::kRule);
+      CHECK(outcome(policy, call, whole) == outcome(unruled, call, forced));
+    }
+  }
+  CHECK(parseRules("allreduce,0,-1,any,any,-1,-1,-1", "rules")->skipped == 1);
+}
+
 TEST_CASE("deterministic sums depend on no size, group, rule, profile or arm") {
   Steering steering = GENERATE(vpc(), Steering{});
   steering.deterministic = true;

@@ -101,6 +101,7 @@ TEST_CASE("An instance type is found as people type it, or its nearest is named"
   for (const char* typed : {"ebmgn7ex.32xlarge", " ECS.EBMGN7EX.32XLARGE "}) {
     CHECK(findProfile(typed)->name == "ecs.ebmgn7ex.32xlarge");
   }
+  CHECK(findProfile("ecs.ebmgn7ex")->name == "ecs.ebmgn7ex.32xlarge");
   CHECK_THAT(refusalOf(findProfile("ecs.ebmgn7ex.32xlarg")), Mentions("did you mean ecs.ebmgn7ex.32xlarge?"));
   CHECK_THAT(refusalOf(findProfile("ecs.ebmgn7x.32xlarge")),
              Mentions("ecs.ebmgn7ix.32xlarge") && Mentions("ecs.ebmgn7ex.32xlarge"));

@@ -62,6 +62,15 @@ TEST_CASE("fit keeps the best win at each size, and only wins above the noise") 
                                "allreduce,2097153,16777216,ring,simple,2,2,2,-1,-1"});
 }
 
+TEST_CASE("fit takes arms that force only the algorithm or only the protocol") {
+  Sweep sweep;
+  sweep.add("", even);
+  sweep.add("ALGO=Tree", [](uint64_t bytes) { return bytes <= 16 << 10 ? 0.6 : 1.5; });
+  sweep.add("PROTO=Simple", [](uint64_t bytes) { return bytes >= 4 << 20 ? 0.8 : 1.2; });
+  CHECK(sweep.rules() == Lines{"allreduce,1024,32768,tree,any,-1,2,2,-1,-1",
+                               "allreduce,2097153,16777216,any,simple,-1,2,2,-1,-1"});
+}
+
 TEST_CASE("fit makes no rule of runs that failed") {
   Sweep sweep;
   sweep.add("ALGO=Tree PROTO=LL", halved);
@@ -91,7 +100,7 @@ TEST_CASE("fit keeps collectives and shapes apart, and leaves out what no rule c
   sweep.add("ALGO=PAT PROTO=Simple", even, "all_gather");
   for (const char* collective : {"broadcast", "alltoall"})
     sweep.add("ALGO=Tree PROTO=LL", halved, collective, 4);
-  sweep.add("ALGO=Ring", halved, "all_gather");
+  sweep.add("ALGO=Ring PROTO=^LL", halved, "all_gather");
   sweep.add("ALGO=Ring PROTO=LL MIN_NCHANNELS=8", halved, "all_gather");
   CHECK(sweep.rules() == Lines{"allgather,1024,16777216,pat,simple,-1,4,4,-1,-1"});
   CHECK_THAT(sweep.fit().err, Mentions("does not have for Broadcast") && Mentions("asks no tuner") &&
