@@ -1,18 +1,21 @@
 project(
   'braid',
-  'cpp',
-  version: '0.1.0',
+  version: run_command('plugin/version/describe', check: true).stdout().strip(),
   license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'b_lundef=false'],
 )
 
+if not add_languages('cpp', required: false, native: false)
+  error(
+    'Building Braid needs GCC 12 or later, and the libraries in tools/setup/packages.txt.',
+    'Install them, or install the wheel, .deb, .rpm or tarball, which need no compiler.',
+  )
+endif
 cpp = meson.get_compiler('cpp')
-add_project_arguments(
-  '-DBRAID_VERSION="@0@"'.format(meson.project_version()),
-  '-Wno-missing-field-initializers',
-  language: 'cpp',
-)
+# Without the commit, which would have each one compile everything again. plugin/version has that.
+release_macro = '-DBRAID_VERSION="@0@"'.format(meson.project_version().split('+')[0])
+add_project_arguments(release_macro, '-Wno-missing-field-initializers', language: 'cpp')
 root = include_directories('.')
 threads = dependency('threads')
 dl = cpp.find_library('dl', required: false)
@@ -23,9 +26,11 @@ plugin_folder = get_option('wheel') ? get_option('datadir') / 'libexec/braid' : 
 share_folder = get_option('wheel') ? get_option('datadir') / 'share' : get_option('datadir')
 
 plugin_part = {'include_directories': root, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
+subdir('plugin/version')
 subdir('plugin/base')
 subdir('plugin/codec')
 subdir('tuner')
+subdir('plugin/env')
 subdir('plugin/recorder')
 subdir('plugin/core')
 subdir('plugin/quorum')
@@ -40,11 +45,11 @@ subdir('tools')
 plugin = shared_module(
   'nccl-net',
   link_whole: abi,
-  link_args: plugin_link_args,
+  link_args: ['-Wl,-soname,' + plugin_soname, plugin_link_args],
   link_depends: plugin_exports,
   dependencies: [threads, dl],
 )
-# Installed under a name that NCCL opens only when NCCL_NET_PLUGIN=braid asks for it.
+# Installed under a name that NCCL opens only when it is asked to.
 installed_plugin = custom_target(
   input: plugin,
   output: plugin_soname,
@@ -59,6 +64,16 @@ tuner_link = custom_target(
   output: 'libnccl-tuner-braid.so',
   command: link_empty + ['-Wl,-soname,libnccl-tuner-braid.so,-rpath,$ORIGIN,--no-as-needed', soname_stub],
   depends: installed_plugin,
+  install: true,
+  install_dir: plugin_folder,
+)
+env_plugin = shared_module(
+  'nccl-env-braid',
+  'plugin/abi/env_loader.cc',
+  include_directories: root,
+  link_args: ['-Wl,-soname,libnccl-env-braid.so', plugin_link_args],
+  link_depends: plugin_exports,
+  dependencies: dl,
   install: true,
   install_dir: plugin_folder,
 )

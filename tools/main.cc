@@ -3,11 +3,13 @@
 
 #include <CLI/CLI.hpp>
 
+#include "plugin/version/version.h"
 #include "tools/ab/command.h"
 #include "tools/bench/command.h"
 #include "tools/common/terminal.h"
 #include "tools/doctor/command.h"
 #include "tools/manual/command.h"
+#include "tools/packaging/wheel/preload.h"
 #include "tools/reducer/command.h"
 #include "tools/report/command.h"
 #include "tools/results/command.h"
@@ -16,8 +18,9 @@
 
 int main(int argc, char** argv) {
   try {
+    braid::tools::preloadEnvPluginOfWheel();
     CLI::App app{"Braid: a network plugin for NCCL", "braid"};
-    app.set_version_flag("--version", "braid " BRAID_VERSION);
+    app.set_version_flag("--version", std::string("braid ") + braid::kBuildVersion);
     app.require_subcommand(0, 1);
     app.failure_message([](const CLI::App* command, const CLI::Error& error) {
       return CLI::FailureMessage::simple(command, {error.get_name(), braid::tools::asText(error.what())});

@@ -16,5 +16,5 @@ subdir('doctor')
 subdir('report')
 subdir('manual')
 
-braid_sources = files('main.cc') + manual_sources
-braid_dependencies = [cli11, fmt, try_command, bench_command, tuner_command, results_command, ab_command, reducer_command, doctor_command, report_command]
+braid_sources = files('main.cc', 'packaging/wheel/preload.cc') + manual_sources
+braid_dependencies = [declare_dependency(link_with: version), dl, cli11, fmt, try_command, bench_command, tuner_command, results_command, ab_command, reducer_command, doctor_command, report_command]

@@ -6,6 +6,7 @@
 
 #include <atomic>
 
+#include "plugin/base/config/environment.h"
 #include "plugin/base/os/fd.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
@@ -42,7 +43,7 @@ Status pinForwarder() {
 
 void answerToDefaultName() noexcept {
   static std::atomic_flag done;
-  if (std::getenv("NCCL_NET_PLUGIN") == nullptr || done.test_and_set()) return;
+  if (lookUpVariable("NCCL_NET_PLUGIN") == nullptr || done.test_and_set()) return;
   try {
     if (const Status status = pinForwarder(); !status.ok()) {
       log::warn("a communicator made after the last one is destroyed may not find Braid: " +

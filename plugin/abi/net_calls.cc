@@ -2,6 +2,7 @@
 
 #include "plugin/abi/boundary.h"
 #include "plugin/abi/device_list.h"
+#include "plugin/abi/env_calls.h"
 #include "plugin/abi/loaded_tuner.h"
 #include "plugin/abi/net_context.h"
 #include "plugin/abi/transports.h"
@@ -53,6 +54,7 @@ nccl::Result init(nccl::Logger logger) {
   DeviceList::noteInit();
   useLogger(logger);
   return guarded([] {
+    logDefaults();
     if (!network().devices().letsNcclFuse()) {
       withdrawNetFusion();
       withdrawCollNetFusion();

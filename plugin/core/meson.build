@@ -11,6 +11,6 @@ core = static_library(
   'peer/bulk_dialer.cc', 'peer/control_socket.cc', 'peer/dial_scheduler.cc', 'peer/liveness_detector.cc',
   'peer/path_search.cc', 'peer/path_selector.cc', 'peer/paths.cc', 'peer/peer.cc', 'peer/routes.cc',
   'wire/handle.cc', 'wire/hello.cc',
-  link_with: [base, recorder],
+  link_with: [base, recorder, version],
   kwargs: plugin_part,
 )

@@ -41,7 +41,7 @@ foreach unit, folders : instrumented
     command: [
       clang, '-std=c++20', '-gline-tables-only', '-D_GLIBCXX_ASSERTIONS', fuzz_flags,
       '-fsanitize-coverage-ignorelist=' + meson.current_source_dir() / 'uncovered.txt',
-      '-DBRAID_VERSION="@0@"'.format(meson.project_version()), '-I' + meson.project_source_root(), included,
+      release_macro, '-I' + meson.project_source_root(), included,
       '-DBRAID_SCALAR', '-DBRAID_KERNELS=kScalarKernels',
       '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '-c', '-x', 'c++', '/dev/null',
     ],
@@ -51,7 +51,7 @@ endforeach
 # Where a library is built as one unit, it brings second copies of the instrumented code, which lose.
 fuzzers = custom_target(
   'fuzzers',
-  input: [fuzz_units, collnet, reduction_loops, core, recorder, codec, codec_kernels, base],
+  input: [fuzz_units, collnet, reduction_loops, core, recorder, codec, codec_kernels, base, version],
   output: 'fuzzers',
   command: [clang, fuzz_flags, '@INPUT@', '-lfmt', '-lsodium', '-Wl,--wrap=nanosleep,--allow-multiple-definition', '-o', '@OUTPUT@'],
   build_by_default: true,

@@ -17,6 +17,8 @@ braid \- check, measure and tune the Braid network plugin for NCCL
 .SH DESCRIPTION
 Braid is a plugin that gives NCCL its network and its tuner.
 A job uses it only if
+.B NCCL_ENV_PLUGIN=braid
+or
 .B NCCL_NET_PLUGIN=braid
 is set on every rank.
 This command is for the people who run such jobs, and needs no GPU.
@@ -25,8 +27,11 @@ This command is for the people who run such jobs, and needs no GPU.
 
 constexpr const char* kPageFoot = R"(.SH ENVIRONMENT
 .TP
+.B NCCL_ENV_PLUGIN=braid
+Turns Braid on, with the settings that this host needs. For NCCL 2.28.7 and later.
+.TP
 .B NCCL_NET_PLUGIN=braid
-Makes NCCL load the plugin.
+Makes any NCCL load the plugin.
 .TP
 .B NCCL_NET=Braid
 Makes a failed load an error, where NCCL would fall back to its own network.

@@ -13,13 +13,13 @@ Name: @NAME@
 Version: @VERSION@
 Release: 1
 Summary: Network plugin for NCCL, for multi-node GPU jobs in the cloud
-License: Apache-2.0 AND BSD-3-Clause AND MIT AND Zlib AND LGPL-3.0-or-later
+License: Apache-2.0 AND BSD-3-Clause AND ISC AND MIT AND Zlib AND LGPL-3.0-or-later
 Requires: glibc >= @GLIBC@
 Suggests: libibverbs, librdmacm, libfabric
 
 %description
 Gives NCCL tuned TCP and RDMA paths, a tuner and CollNet, with a command that
-checks and measures them. No job uses it until NCCL_NET_PLUGIN=braid is set.
+checks and measures them. No job uses it until NCCL_ENV_PLUGIN=braid is set.
 
 %install
 mkdir -p "%{buildroot}"

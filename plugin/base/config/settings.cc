@@ -1,7 +1,5 @@
 #include "plugin/base/config/settings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "plugin/base/util/text.h"
@@ -12,18 +10,6 @@ namespace {
 constexpr std::string_view kOwnPrefix = "NCCL_BRAID_";
 
 }  // namespace
-
-Environment processEnvironment() {
-  Environment environment;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (text.starts_with("NCCL_") && equals != std::string_view::npos) {
-      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
-    }
-  }
-  return environment;
-}
 
 Settings defaultSettings() {
   Settings settings;

@@ -3,12 +3,12 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "plugin/base/config/environment.h"
 #include "plugin/base/config/name_filter.h"
 #include "plugin/base/util/status.h"
 
@@ -120,9 +120,6 @@ struct SettingSpec {
 std::span<const SettingSpec> settingsTable();
 
 Settings defaultSettings();
-
-using Environment = std::map<std::string, std::string>;
-Environment processEnvironment();
 
 // For an NCCL_BRAID_ variable it fails with the name, its value and what it should be.
 Result<Settings> parseSettings(const Environment& environment);

@@ -7,6 +7,7 @@
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 #include "plugin/core/device/transport_choice.h"
+#include "plugin/version/version.h"
 
 namespace braid {
 namespace {
@@ -36,7 +37,7 @@ Devices::Devices(std::span<const Transport> transports, bool ncclRunsOwnRdma) {
   auto chosen = failure_.ok() ? chooseTransport(host_, transports) : failure_;
   failure_ = chosen.status();
   if (!failure_.ok()) {
-    log::warn("version " BRAID_VERSION " cannot start: " + failure_.message());
+    log::alert(std::string("version ") + kBuildVersion + " cannot start: " + failure_.message());
     return;
   }
   rails_ = watched(std::move(chosen->rails));
@@ -45,7 +46,7 @@ Devices::Devices(std::span<const Transport> transports, bool ncclRunsOwnRdma) {
   std::vector<RailInfo> infos;
   std::vector<std::string> summaries;
   for (const auto& rail : rails_) summaries.push_back(infos.emplace_back(rail->rail().info()).summary);
-  log::startUp("version " BRAID_VERSION ", transport " + infos[0].transportName + ", NICs " +
+  log::startUp(std::string("version ") + kBuildVersion + ", transport " + infos[0].transportName + ", NICs " +
                join(summaries, ", "));
 
   bonding_.emplace(host_.settings, ncclRunsOwnRdma);

@@ -4,13 +4,15 @@ import argparse
 import ctypes
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.system.install.installation import Installation, installed, plain_environment, tally
+from tests.system.install.installation import Installation, installed, plain_environment, run_cases
 
 SMALL_TRY = ("try", "-b", "8", "-e", "8", "-n", "1", "-w", "0")
 
@@ -39,7 +41,8 @@ class InstallTest(unittest.TestCase):
 
     def test_no_library_has_a_name_that_nccl_opens_unasked(self) -> None:
         libraries = list(self.braid.root.rglob("*.so*"))
-        self.assertEqual({path.name for path in libraries}, {"libnccl-net-braid.so", "libnccl-tuner-braid.so"})
+        names = {f"libnccl-{kind}-braid.so" for kind in ("env", "net", "tuner")}
+        self.assertEqual({path.name for path in libraries}, names)
         for path in libraries:  # ldconfig publishes a library under its SONAME alone.
             self.assertIn(f"soname: [{path.name}]", run("readelf", "-d", path, LC_ALL="C").stdout)
 
@@ -58,6 +61,29 @@ class InstallTest(unittest.TestCase):
         variables = {"LD_LIBRARY_PATH": str(self.braid.plugin.parent), "NCCL_IB_DISABLE": "1"}
         self.assertIn("used the network Socket instead", run(*job, **variables).stderr)
         self.assertEqual(run(*job, **variables, NCCL_NET_PLUGIN="braid").returncode, 0)
+
+    def test_the_command_and_the_plugin_name_the_same_build(self) -> None:
+        version = run(self.braid.command, "--version").stdout.split()[1]
+        self.assertRegex(version, r"^\d+\.\d+\.\d+\+")
+        with tempfile.TemporaryDirectory() as logs:
+            run(self.braid.command, *SMALL_TRY, "--nccl", self.nccl, "--logs", logs)
+            self.assertIn(f"Braid : version {version}, transport", Path(logs, "braid-rank0.log").read_text())
+
+    def test_the_version_names_the_commit_and_grows_with_each(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a/plugin/version").mkdir(parents=True)
+            for name in (".gitattributes", "plugin/version/describe"):
+                shutil.copy(name, f"{folder}/a/{name}")
+            script = """cd "$0/a"; git init -q; git add .
+                commit() { git -c user.name=a -c user.email=a@b commit -q --allow-empty -m "$1"; }
+                commit one; commit two; git rev-parse --short=7 HEAD; plugin/version/describe
+                git clone -q --depth 1 "file://$PWD" ../shallow; ../shallow/plugin/version/describe
+                git archive --prefix=archive/ HEAD | tar -x; archive/plugin/version/describe
+                echo >>.gitattributes; plugin/version/describe
+                rm -rf .git; plugin/version/describe"""
+            commit, *versions = run("sh", "-ec", script, folder).stdout.split()
+        expected = [f"2.g{commit}", f"g{commit}", f"g{commit}", f"2.g{commit}.dirty", "unknown"]
+        self.assertEqual([version.partition("+")[2] for version in versions], expected)
 
     def test_the_page_and_the_completion_have_every_option(self) -> None:
         page = self.braid.find("man1/braid.1").read_text().replace("\\-", "-")
@@ -80,7 +106,7 @@ class InstallTest(unittest.TestCase):
 
     def test_the_check_of_binaries_refuses_what_is_not_portable(self) -> None:
         check = "tools/packaging/check-binaries"
-        self.assertEqual(run(check, "9.0", self.braid.plugin).returncode, 0)
+        self.assertEqual(run(check, "9.0", *self.braid.root.rglob("*.so")).returncode, 0)
         self.assertIn("newer than 2.3", run(check, "2.3", self.braid.plugin).stderr)
         result = run(check, "9.0", self.braid.command)
         self.assertEqual(result.returncode, 1)
@@ -97,9 +123,7 @@ def main() -> int:
         sys.exit(f"{build}/braid try finds no NCCL that it can run")
     InstallTest.nccl = found[1]
     with installed(build) as InstallTest.braid:
-        result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(InstallTest))
-    failed = len(result.failures) + len(result.errors)
-    return tally(result.testsRun - failed, failed)
+        return run_cases(InstallTest)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import unittest
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,3 +49,9 @@ def tally(passed: int, failed: int) -> int:
     """Prints the line that tests/tally.py counts, and returns the exit status."""
     print(f"test cases: {passed + failed} | {passed} passed | {failed} failed")
     return 1 if failed or not passed else 0
+
+
+def run_cases(cases: type[unittest.TestCase]) -> int:
+    result = unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(cases))
+    failed = len(result.failures) + len(result.errors)
+    return tally(result.testsRun - failed, failed)

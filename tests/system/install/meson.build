@@ -1,6 +1,6 @@
 python = find_program('python3')
 installed_tests = {
-  'depends': [braid, installed_plugin, tuner_link, manual_page],
+  'depends': [braid, installed_plugin, env_plugin, tuner_link, manual_page],
   'workdir': meson.project_source_root(),
   'is_parallel': false,
   'timeout': 900,
@@ -8,9 +8,16 @@ installed_tests = {
 build_folder = ['--build', meson.project_build_root()]
 test('install', python, args: ['-m', 'tests.system.install.install_test', build_folder], suite: 'install', kwargs: installed_tests)
 test(
+  'env plugin',
+  python,
+  args: ['-m', 'tests.system.install.env_plugin_test', build_folder, '2.32.3'],
+  suite: 'install',
+  kwargs: installed_tests,
+)
+test(
   'matrix',
   python,
-  args: ['-m', 'tests.system.matrix', build_folder, '2.19.3', '2.22.3', '2.32.3'],
+  args: ['-m', 'tests.system.matrix', build_folder, '2.19.3', '2.22.3', '2.28.9', '2.32.3'],
   suite: 'matrix',
   kwargs: installed_tests,
 )

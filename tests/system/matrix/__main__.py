@@ -31,7 +31,9 @@ class Trial:
     def run(self, *options: str, **variables: str) -> str:
         """Returns what `braid try` printed, and the first rank's log. It checks the network itself."""
         # The folder stands in for one that the loader searches.
-        variables.update(NCCL_NET_PLUGIN="braid", LD_LIBRARY_PATH=str(self.braid.plugin.parent))
+        variables["LD_LIBRARY_PATH"] = str(self.braid.plugin.parent)
+        if "NCCL_ENV_PLUGIN" not in variables:
+            variables["NCCL_NET_PLUGIN"] = "braid"
         command = [str(self.braid.command), "try", *options, *self.options]
         result = subprocess.run(command, env=plain_environment(**variables), capture_output=True, text=True)
         if result.returncode != 0:
@@ -77,12 +79,22 @@ class Trial:
         self.expect("Braid would pick", NCCL_BRAID_TUNER="observe", **named)
         return f"v{self.release.tuner}: asked"
 
+    def check_env(self) -> str:
+        if self.release.env is None:
+            return "none"
+        said = self.run("--check", "split,recreate", NCCL_ENV_PLUGIN="braid")
+        for line in (f"ENV/Plugin: Using Braid (v{self.release.env})", "the env plugin set", "# Braid carried"):
+            if line not in said:
+                raise Failure(f"no line says {line!r}")
+        return f"v{self.release.env}: turns Braid on"
+
 
 def check(braid: Installation, release: Release) -> bool:
     with tempfile.TemporaryDirectory(prefix="braid-matrix-") as folder:
         try:
             trial = Trial(braid, release, Path(folder))
             cells = [f"v{release.net}: {trial.check_net()}", trial.check_collnet(), trial.check_tuner()]
+            cells.append(trial.check_env())
         except (Failure, subprocess.CalledProcessError) as failure:
             print(f"| {release.version} | FAILED |\n{failure}", flush=True)
             return False
@@ -103,7 +115,7 @@ def main() -> int:
 
     source = nullcontext(Installation(options.installed)) if options.installed else installed(options.build)
     with source as braid:
-        print("| NCCL | Net | CollNet | Tuner |\n|---|---|---|---|")
+        print("| NCCL | Net | CollNet | Tuner | Env |\n|---|---|---|---|---|")
         results = [check(braid, known[version]) for version in options.versions or known]
     return tally(results.count(True), results.count(False))
 

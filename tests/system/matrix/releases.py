@@ -13,6 +13,7 @@ class Release:
     version: str
     net: int
     tuner: int | None = None
+    env: int | None = None
     can_abort: bool = True  # Some wait for unfinished transfers for ever, over NCCL's own sockets too.
     layouts_from: str | None = None  # For a wheel without debug information.
 
@@ -31,12 +32,12 @@ RELEASES = (
     Release("2.24.3", net=9, tuner=4, can_abort=False),
     Release("2.26.5", net=10, tuner=4),
     Release("2.27.5", net=10, tuner=4),
-    Release("2.28.9", net=11, tuner=5),
-    Release("2.29.7", net=11, tuner=5),
-    Release("2.30.7", net=12, tuner=6),
-    Release("2.31.2", net=12, tuner=6),
-    Release("2.32.3", net=12, tuner=6),
-    Release("2.32.7", net=12, tuner=6, layouts_from="2.32.3"),
+    Release("2.28.9", net=11, tuner=5, env=1),
+    Release("2.29.7", net=11, tuner=5, env=1),
+    Release("2.30.7", net=12, tuner=6, env=2),
+    Release("2.31.2", net=12, tuner=6, env=2),
+    Release("2.32.3", net=12, tuner=6, env=2),
+    Release("2.32.7", net=12, tuner=6, env=2, layouts_from="2.32.3"),
 )
 
 

@@ -1,0 +1,60 @@
+// The doctor's view of NCCL_ENV_PLUGIN, and of a host that needs it.
+#include "tests/fixtures/support/catch.h"
+#include "tests/tools/doctor/visit.h"
+
+namespace braid::test {
+namespace {
+
+constexpr const char* kBridgeBeforeNic = R"(
+unset NCCL_SOCKET_IFNAME
+ip link add br-app up type bridge
+ip link add port master br-app up type veth peer name container
+ip link add eth0 up type veth peer name cable
+ip link set container up
+ip link set cable up
+ip addr add 172.18.0.1/16 dev br-app
+ip addr add 10.1.0.1/24 dev eth0
+for try in $(seq 100); do
+  [ "$(ip link | grep -cE '(br-app|eth0)[:@].*state UP')" = 2 ] && break
+  sleep 0.05
+done
+)";
+
+// Off the library path, and with no other variable of Braid's.
+void useEnvPluginAlone(Patient& patient) {
+  patient.useNccl("2.28.09");
+  std::filesystem::copy_file(testSetting("BRAID_TEST_ENV_PLUGIN"), patient.at("lib/libnccl-env-braid.so"));
+  patient.environment["NCCL_ENV_PLUGIN"] = patient.at("lib/libnccl-env-braid.so");
+  patient.setUp += "unset NCCL_NET_PLUGIN NCCL_NET LD_LIBRARY_PATH\n";
+}
+
+TEST_CASE("The doctor follows the env plugin as NCCL would", "[doctor]") {
+  Patient patient;
+  useEnvPluginAlone(patient);
+  const Diagnosis on = patient.examine();
+  CHECK((on.status == 0 && on.nccl.net && on.nccl.tuner));
+  CHECK(on.plugin.path == patient.at("lib/libnccl-net-braid.so"));
+  CHECK(on.about("silent-fallback").empty());
+  CHECK_MENTIONS(patient.examine({{"NCCL_ENV_PLUGIN", "Braid"}}).about("env-plugin-not-found"), "error");
+
+  patient.home.write("lib/libnccl-net-braid.so", "cut short");
+  CHECK_MENTIONS(patient.examine().about("env-plugin-broken"), "error");
+  patient.useNccl("2.28.03");
+  CHECK_MENTIONS(patient.examine().about("env-plugin-ignored"), "error");
+}
+
+TEST_CASE("A dead end before the NIC is reported, and --env or the env plugin passes it", "[doctor]") {
+  Patient patient;
+  patient.setUp = kBridgeBeforeNic;
+  CHECK_MENTIONS(patient.examine().about("bootstrap-dead-end"), "NCCL_SOCKET_IFNAME==eth0");
+  const std::string lines = patient.run({"--env"}, {{"NCCL_BRAID_INSTANCE", "ebmgn9gc.64xlarge"}}).out;
+  CHECK_MENTIONS(lines, "export NCCL_SOCKET_IFNAME='=eth0'\nexport NCCL_NET_GDR_LEVEL='SYS'\n");
+  patient.home.write("job.conf", "NCCL_SOCKET_IFNAME=br-app");
+  CHECK(!mentions(patient.run({"--env"}, {{"NCCL_CONF_FILE", patient.at("job.conf")}}).out, "IFNAME"));
+
+  useEnvPluginAlone(patient);
+  CHECK(patient.examine().about("bootstrap-dead-end").empty());
+}
+
+}  // namespace
+}  // namespace braid::test
