@@ -4,6 +4,7 @@
 readonly nccl_wheel=nvidia-nccl-cu12==2.28.9
 readonly torch_wheel=torch==2.11.0
 readonly torch_conda=('pytorch=2.10.*=cpu_generic*' python=3.12)
+readonly recipe_tools=(apptainer=1.4 etcd=3.4 kubernetes-client=1.34 kubernetes-server=1.34 packer=1.15 python=3.12 ray-core=2.54)
 
 # install_packages LIST...: installs what is missing of the Debian packages named in these files.
 install_packages() {
@@ -70,6 +71,19 @@ provide_libfabric2() {
   command -v micromamba >/dev/null || return 0
   persist micromamba create --quiet --yes --prefix "$PWD/build/libfabric2" --channel conda-forge 'libfabric>=2,<3' ||
     echo "micromamba could not fetch libfabric 2." >&2
+}
+
+# Puts the programs that run tools/recipes at build/recipe-tools. Without them, their test says how to get them.
+# Slurm is Debian's, because conda-forge's cannot load its own plugins. It is only unpacked, like promtool.
+provide_recipe_tools() {
+  [[ ! -e build/recipe-tools/complete ]] || return 0
+  command -v micromamba >/dev/null || return 0
+  rm -rf build/recipe-tools
+  persist micromamba create --quiet --yes --prefix "$PWD/build/recipe-tools" --channel conda-forge "${recipe_tools[@]}" || return
+  (
+    cd build/recipe-tools && persist apt-get download -qq slurmd slurmctld slurm-client slurm-wlm-basic-plugins 2>/dev/null &&
+      printf '%s\n' slurm*.deb | xargs -I{} dpkg-deb -x {} slurm && touch complete
+  )
 }
 
 # Puts a Python with PyTorch at build/torch. PyPI's build is the second choice, because it brings 5 GB of CUDA.
