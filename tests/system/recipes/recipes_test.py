@@ -116,10 +116,10 @@ class RecipesTest(unittest.TestCase):
         root = self.small_root()
         (root / "nccl").mkdir()
         shared = ",".join(name for name in ("/usr", "/lib", "/lib64") if Path(name).exists())
-        variables = {"APPTAINER_BIND": f"{shared},{fetch('2.28.9')}:/nccl", "BRAID_NCCL": "/nccl"}
+        self.variables.update(APPTAINER_BIND=f"{shared},{fetch('2.28.9')}:/nccl", BRAID_NCCL="/nccl")
         self.variables["APPTAINER_NO_PRIVS"] = "1"  # as for a user who is not root
         recipe = (RECIPES / "apptainer.sh", self.tarball_layout(), root, "/opt/braid/bin/braid", *JOB[1:])
-        self.assertIn(CARRIED, self.call(*recipe, LD_LIBRARY_PATH="", **variables))
+        self.assertIn(CARRIED, self.call(*recipe, LD_LIBRARY_PATH=""))
 
     def test_slurm_runs_the_doctor_and_the_job_under_the_same_limits(self) -> None:
         self.variables["SLURM_CONF"] = str(servers.start_slurm(self.folder, self.variables, self.tools / "slurm"))
