@@ -300,7 +300,7 @@ ISOLATED_TEST("the library needs only libc and exports only NCCL's symbols", "[p
   for (std::string symbol; symbols >> symbol; ++count)
     EXPECT(symbol.starts_with("ncclNetPlugin_v") || symbol.starts_with("ncclCollNetPlugin_v") ||
            symbol.starts_with("ncclEnvPlugin_v") || symbol.starts_with("ncclTunerPlugin_v"));
-  EXPECT(count == 7 + 7 + 6);
+  EXPECT(count == 7 + 7 + 6 + 1);
 }
 
 ISOLATED_TEST("once NCCL 2.28 has chosen Braid by name, the default name leads to it too", "[trap15]") {

@@ -1,7 +1,6 @@
 """What is installed: the libraries' names, the manual page and the shells' completion."""
 
 import argparse
-import ctypes
 import re
 import shlex
 import shutil
@@ -48,8 +47,12 @@ class InstallTest(unittest.TestCase):
 
     def test_both_names_lead_to_one_copy(self) -> None:
         paths = (self.braid.find("libnccl-tuner-braid.so"), self.braid.plugin)
-        tables = [ctypes.c_char.in_dll(ctypes.CDLL(str(path)), "ncclTunerPlugin_v1") for path in paths]
-        self.assertEqual(ctypes.addressof(tables[0]), ctypes.addressof(tables[1]))
+        # Apart, because Meson puts the build's own copy on this process's library path.
+        script = """import ctypes, sys
+for path in sys.argv[1:]:
+    print(ctypes.addressof(ctypes.c_char.in_dll(ctypes.CDLL(path), "ncclTunerPlugin_v1")))"""
+        first, second = run(sys.executable, "-c", script, *paths).stdout.split()
+        self.assertEqual(first, second)
 
     def test_the_command_finds_the_plugin_that_came_with_it(self) -> None:
         result = run(self.braid.command, *SMALL_TRY, "--nccl", self.nccl)

@@ -5,7 +5,7 @@
 namespace braid::test {
 namespace {
 
-constexpr const char* kBridgeBeforeNic = R"(
+constexpr const char* kBridgeBeforeNic = R"sh(
 unset NCCL_SOCKET_IFNAME
 ip link add br-app up type bridge
 ip link add port master br-app up type veth peer name container
@@ -18,7 +18,7 @@ for try in $(seq 100); do
   [ "$(ip link | grep -cE '(br-app|eth0)[:@].*state UP')" = 2 ] && break
   sleep 0.05
 done
-)";
+)sh";
 
 // Off the library path, and with no other variable of Braid's.
 void useEnvPluginAlone(Patient& patient) {
