@@ -90,6 +90,8 @@ class Launcher:
             variables["NCCL_NET_PLUGIN"] = "none"
         else:
             variables.update(NCCL_NET_PLUGIN="braid", NCCL_NET="Braid", NCCL_BRAID_TRANSPORT=job.network)
+            if "braid" in variables.get("NCCL_ENV_PLUGIN", ""):  # it would load its own copy of Braid
+                variables["NCCL_ENV_PLUGIN"] = "none"
         _prepend(variables, "PYTHONPATH", Path(__file__).resolve().parents[1])
         if self.library_folder:
             _prepend(variables, "LD_LIBRARY_PATH", self.library_folder)
