@@ -136,6 +136,7 @@ class RecipesTest(unittest.TestCase):
         (self.folder / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
         self.variables.update(
             RAY_USAGE_STATS_ENABLED="0",
+            RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",  # it reports that they are off
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # keeps it on the loopback, without a look for a route out
             RAY_TMPDIR="/run",
             RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES="100000000",
