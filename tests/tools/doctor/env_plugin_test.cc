@@ -47,10 +47,15 @@ TEST_CASE("A dead end before the NIC is reported, and --env or the env plugin pa
   Patient patient;
   patient.setUp = kBridgeBeforeNic;
   CHECK_MENTIONS(patient.examine().about("bootstrap-dead-end"), "NCCL_SOCKET_IFNAME==eth0");
-  const std::string lines = patient.run({"--env"}, {{"NCCL_BRAID_INSTANCE", "ebmgn9gc.64xlarge"}}).out;
-  CHECK_MENTIONS(lines, "export NCCL_SOCKET_IFNAME='=eth0'\nexport NCCL_NET_GDR_LEVEL='SYS'\n");
+  const auto linesWith = [&](const Environment& more) {
+    const CommandResult result = patient.run({"--env", "--plugin", patient.at("lib")}, more);
+    CHECK(result.status == 0);
+    return result.out;
+  };
+  CHECK_MENTIONS(linesWith({{"NCCL_BRAID_INSTANCE", "ebmgn9gc.64xlarge"}}),
+                 "export NCCL_SOCKET_IFNAME='=eth0'\nexport NCCL_NET_GDR_LEVEL='SYS'\n");
   patient.home.write("job.conf", "NCCL_SOCKET_IFNAME=br-app");
-  CHECK(!mentions(patient.run({"--env"}, {{"NCCL_CONF_FILE", patient.at("job.conf")}}).out, "IFNAME"));
+  CHECK(!mentions(linesWith({{"NCCL_CONF_FILE", patient.at("job.conf")}}), "IFNAME"));
 
   useEnvPluginAlone(patient);
   CHECK(patient.examine().about("bootstrap-dead-end").empty());
