@@ -33,7 +33,7 @@ bool readStartUp(std::string_view line, PluginLog& log) {
   if (!skip(line, "version ") || !take(line, ", transport ", version) || !take(line, ", NICs ", transport)) {
     return false;
   }
-  log.version = version.substr(0, version.find('+'));
+  log.version = version;
   log.transport = transport;
   log.nics = line;
   return true;

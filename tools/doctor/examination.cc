@@ -3,6 +3,7 @@
 #include "tools/bench/host.h"
 #include "tools/common/locate.h"
 #include "tools/doctor/apart.h"
+#include "tools/doctor/env_plugin.h"
 #include "tools/doctor/environment.h"
 #include "tools/doctor/host_limits.h"
 #include "tools/doctor/instance.h"
@@ -63,6 +64,8 @@ Checkup examineThisHost(const Subject& subject) {
   const NcclRelease release = checkup.nccl.path.empty() ? NcclRelease() : readNcclRelease(checkup.nccl.path);
   checkRelease(release, checkup);
   applyConfFiles(release.code, checkup);
+  apart("opening the env plugin", [&](Checkup& mine) { askEnvPlugin(release.code, mine); });
+  adoptEnvPluginAnswers(checkup);
   apart("reading the files that variables name", [&](Checkup& mine) {
     checkVariables(release, mine);
     examineInstance(mine);
@@ -77,6 +80,7 @@ Checkup examineThisHost(const Subject& subject) {
 
   apart("checking the host's limits", [&](Checkup& mine) {
     checkLimits(mine);
+    checkBootstrapInterface(mine);
     adviseOnInstance(release.code, mine);
   });
   return checkup;

@@ -195,7 +195,8 @@ void checkGin(int release, Checkup& checkup) {
                        : "",
                    hasRdma ? "Ordinary collectives do not need it"
                            : "This host has no RDMA device, so it has no GIN to lose"),
-       "for a job that needs GIN, use NCCL 2.29.7 or later, or unset NCCL_NET and NCCL_NET_PLUGIN"});
+       "for a job that needs GIN, use NCCL 2.29.7 or later, or unset NCCL_ENV_PLUGIN, NCCL_NET and "
+       "NCCL_NET_PLUGIN"});
 }
 
 }  // namespace braid::doctor

@@ -12,6 +12,7 @@ doctor_command = declare_dependency(
     'cluster/report.cc',
     'cluster/rounds.cc',
     'command.cc',
+    'env_plugin.cc',
     'environment.cc',
     'examination.cc',
     'host_limits.cc',

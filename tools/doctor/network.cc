@@ -15,6 +15,7 @@
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 #include "plugin/core/device/devices.h"
+#include "plugin/version/version.h"
 #include "tools/bench/braid_table.h"
 #include "tools/common/descriptor.h"
 #include "tools/common/plugin_log.h"
@@ -193,15 +194,15 @@ void compareAnswers(Checkup& checkup) {
   const auto isListed = [&](const std::string& summary) {
     return heard.log.nics.find(summary) != std::string::npos;
   };
-  if (heard.log.version == BRAID_VERSION && heard.log.transport == checkup.transport &&
+  if (heard.log.version == kBuildVersion && heard.log.transport == checkup.transport &&
       std::ranges::all_of(summaries, isListed))
     return;
   if (heard.log.version.empty() && checkup.transport.empty()) return;
-  checkup.warn("plugin-differs",
-               fmt::format("this report is by version " BRAID_VERSION
-                           ", but the library says: version {}, transport {}, NICs {}",
-                           heard.log.version, heard.log.transport, heard.log.nics),
-               "use the braid command that came with " + checkup.plugin.path);
+  checkup.warn(
+      "plugin-differs",
+      fmt::format("this report is by version {}, but the library says: version {}, transport {}, NICs {}",
+                  kBuildVersion, heard.log.version, heard.log.transport, heard.log.nics),
+      "use the braid command that came with " + checkup.plugin.path);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "plugin/base/util/text.h"
 #include "tools/common/terminal.h"
+#include "tools/doctor/env_plugin.h"
 #include "tools/doctor/environment.h"
 #include "tools/doctor/loading.h"
 
@@ -51,6 +52,8 @@ std::string shellLines(const std::string& plugin, int release) {
   }
   std::string lines = "export NCCL_NET_PLUGIN=braid\nexport NCCL_NET=Braid\n";
   if (needsTunerNamed(release)) lines += fmt::format("export NCCL_TUNER_PLUGIN={}\n", kTunerName);
+  for (const env::Default& each : defaultsOfThisHost(release))
+    lines += fmt::format("export {}={}\n", each.name, shellQuoted(each.value));
   if (isFoundUnaided(home / kInstalledName)) return lines;
 
   for (const char* special : {":", ";", "$ORIGIN", "$LIB", "$PLATFORM", "${"}) {

@@ -31,8 +31,8 @@ bool isAnothersVariable(const std::string& name) {
 // Without the prefix, which would make short names look alike.
 std::vector<std::string> knownEndings(const NcclRelease& release) {
   std::set<std::string> names = release.variables;
-  names.insert({"NCCL_NET", "NCCL_NET_PLUGIN", "NCCL_TUNER_PLUGIN", "NCCL_CONF_FILE", "NCCL_DEBUG",
-                "NCCL_NET_GDR_LEVEL"});
+  names.insert({"NCCL_NET", "NCCL_ENV_PLUGIN", "NCCL_NET_PLUGIN", "NCCL_TUNER_PLUGIN", "NCCL_CONF_FILE",
+                "NCCL_DEBUG", "NCCL_NET_GDR_LEVEL"});
   for (const SettingSpec& spec : settingsTable()) names.insert(spec.name);
   std::vector<std::string> endings;
   endings.reserve(names.size());

@@ -31,6 +31,10 @@ void chooseLogging(Variables& variables) {
 
 void chooseNetwork(Variables& variables, const Workspace& workspace, Network network) {
   variables["NCCL_NET"] = ncclName(network);
+  // It would load its own copy of Braid in place of --plugin's.
+  if (const auto named = variables.find("NCCL_ENV_PLUGIN");
+      named != variables.end() && named->second.find("braid") != std::string::npos)
+    named->second = "none";
   if (network == Network::kBraid) {
     variables["NCCL_NET_PLUGIN"] = "braid";
     prepend(variables["LD_LIBRARY_PATH"], workspace.libraryFolder(), ':');

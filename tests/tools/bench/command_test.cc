@@ -102,7 +102,8 @@ struct Listener {
 TEST_CASE("The table has every standard case and says what carried the data") {
   const CommandResult result = runCommand(benchWith(kBrief));
   requireSuccess(result);
-  CHECK_THAT(result.out, Mentions("Arm braid: Braid " BRAID_VERSION ", transport socket, device lo"));
+  CHECK_THAT(result.out,
+             Mentions("Arm braid: Braid " BRAID_VERSION "+") && Mentions(", transport socket, device lo"));
   CHECK_THAT(result.out, Mentions("Arm stock: NCCL 2.") && Mentions("Arm stock-threads: NCCL 2."));
   const std::string names = runCommand(benchWith("--list")).out;
   CHECK(std::ranges::count(names, '\n') == 10);

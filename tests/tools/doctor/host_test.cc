@@ -32,7 +32,7 @@ TEST_CASE("The doctor shows which interfaces the plugin keeps, and why not the o
   CHECK(all.status == 0);
   CHECK(all.transport == "socket");
   CHECK(all.devices == std::vector<std::string>{"eth0+eth1"});
-  CHECK(all.plugin.version == BRAID_VERSION);
+  CHECK(all.plugin.version.starts_with(BRAID_VERSION "+"));
   CHECK(all.about("plugin-differs").empty());
   CHECK(all.nic("eth0").kept);
   CHECK(all.nic("docker0").reason == "it is a dead end, and eth0 is a veth");

@@ -5,6 +5,7 @@ test(
   'doctor',
   executable(
     'doctor_test',
+    'env_plugin_test.cc',
     'host_test.cc',
     'two_hosts_test.cc',
     'variables_test.cc',
@@ -12,12 +13,13 @@ test(
     override_options: test_options,
   ),
   env: test_env + {
+    'BRAID_TEST_ENV_PLUGIN': env_plugin.full_path(),
     'BRAID_TEST_FAULTY_PLUGIN': faulty_plugin.full_path(),
     'BRAID_TEST_MADE_UP_NCCL': made_up_nccl.full_path(),
     'BRAID_TEST_OTHER_PLUGIN': other_plugin.full_path(),
     'BRAID_TEST_STRICT_VERBS': strict_verbs_dir,
   },
-  depends: [braid, plugin, faulty_plugin, made_up_nccl, other_plugin, strict_verbs_targets],
+  depends: [braid, plugin, env_plugin, faulty_plugin, made_up_nccl, other_plugin, strict_verbs_targets],
   suite: 'doctor',
   is_parallel: false,
   timeout: 300,
