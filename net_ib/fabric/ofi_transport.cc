@@ -27,7 +27,8 @@ Status declineHardware(const Settings& settings) {
   for (const char* file : {"libnccl-net.so", "libnccl-net-ofi.so"}) {
     if (isAnotherPlugin(file)) {
       return outclassed(hardware + " and its own plugin, " + file +
-                        ", which is far faster there. Unset NCCL_NET_PLUGIN and NCCL_NET to use that, or set "
+                        ", which is far faster there. Unset NCCL_ENV_PLUGIN, NCCL_NET_PLUGIN and NCCL_NET to "
+                        "use that, or set "
                         "NCCL_BRAID_TRANSPORT to ofi or socket");
     }
   }

@@ -20,7 +20,9 @@ TENSOR_PARTS = {"codec": compression.codec, "compression": compression.under_ncc
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tests.figures", description=__doc__)
-    parser.add_argument("part", nargs="?", choices=PARTS | TENSOR_PARTS, help="by default, all that need no tensors")
+    parser.add_argument(
+        "part", nargs="?", choices=PARTS | TENSOR_PARTS, help="by default, all that need no tensors"
+    )
     chosen = parser.parse_args().part
     for name in [chosen] if chosen else PARTS:
         # A part may leave its process in another network namespace.

@@ -13,7 +13,13 @@ from tests.figures.collectives import COLLECTIVES
 from tests.figures.measuring import BRAID, ROOT, print_table
 from tests.system.install.installation import plain_environment
 
-FILES = ["weights.bf16", "activations.bf16", "grads.r4.bf16", "grads-autocast.r1.fp32", "grads-autocast.r4.fp32"]
+FILES = [
+    "weights.bf16",
+    "activations.bf16",
+    "grads.r4.bf16",
+    "grads-autocast.r1.fp32",
+    "grads-autocast.r4.fp32",
+]
 FILES += ["grads.r4.fp32", "grads.r4.fp16"]
 NETWORK = ["--nodes", "4", "--rate-mbit", "1000", "--delay-us", "100"]
 ONE_SIZE = ["--net", "both", "-b", "16M", "-e", "16M", "-w", "1", "--round-bytes", "32M"]
@@ -22,7 +28,9 @@ ONE_SIZE = ["--net", "both", "-b", "16M", "-e", "16M", "-w", "1", "--round-bytes
 def folders() -> list[Path]:
     named = os.environ.get("BRAID_TENSORS")
     if not named:
-        sys.exit("Set BRAID_TENSORS to folders that tools/capture_tensors.py has filled, with colons between.")
+        sys.exit(
+            "Set BRAID_TENSORS to folders that tools/capture_tensors.py has filled, with colons between."
+        )
     return [Path(folder) for folder in named.split(":")]
 
 
@@ -41,7 +49,9 @@ def speed_up(*options: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "times.csv"
         tried(*options, *ONE_SIZE, "--csv", str(file))
-        times = {row["network"]: float(row["time_us"]) for row in csv.DictReader(file.read_text().splitlines())}
+        times = {
+            row["network"]: float(row["time_us"]) for row in csv.DictReader(file.read_text().splitlines())
+        }
     return f"{times['stock'] / times['braid']:.2f}"
 
 
@@ -58,10 +68,15 @@ def rows_of(folder: Path) -> Iterator[tuple[str, str]]:
         yield name, speed_up(name, *NETWORK, f"--data={gradients}")
     # Sixteen stand-in GPUs need a slower network, or the processor sets the pace.
     four_by_four = ["--nodes", "4", "--gpus", "4", "--rate-mbit", "250", "--delay-us", "400", "--rounds", "3"]
-    yield "all-reduce on 4 x 4, CollNet", speed_up(*four_by_four, "--algo=collnet-chain", f"--data={gradients}")
+    yield (
+        "all-reduce on 4 x 4, CollNet",
+        speed_up(*four_by_four, "--algo=collnet-chain", f"--data={gradients}"),
+    )
 
 
 def under_nccl() -> None:
     columns = {folder.name: dict(rows_of(folder)) for folder in folders()}
     names = next(iter(columns.values()))
-    print_table(["Speed-up", *columns], ([name, *(rows[name] for rows in columns.values())] for name in names))
+    print_table(
+        ["Speed-up", *columns], ([name, *(rows[name] for rows in columns.values())] for name in names)
+    )

@@ -111,7 +111,9 @@ class Step:
         ratio = self.facts["compression_ratio"] = compression_ratio(braid.evidence)
         if ratio is None:
             return []
-        return [f"with compression forced, the results were the same and the traffic shrank {ratio:.2f} times"]
+        return [
+            f"with compression forced, the results were the same and the traffic shrank {ratio:.2f} times"
+        ]
 
     def _both(self, workload: str) -> tuple[Outcome, Outcome]:
         """Stock goes first, so that a fault of the machine is not laid to Braid."""

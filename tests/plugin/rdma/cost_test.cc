@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kMessageBytes = 512 << 10;
 
-uint64_t sendRequests() {
-  return counter("sends") + counter("writes") + counter("writes_with_imm") + counter("reads");
-}
-
 // Values with a random sign and mantissa, and exponents as close together as those of gradients.
 void fillAsBfloat16(const Piece& piece, uint32_t seed) {
   std::mt19937 random(seed);
@@ -59,28 +55,14 @@ ISOLATED_TEST("a grant is posted in irecv and the data in isend, and each end is
 // and each end gets one completion.
 ISOLATED_TEST("a large message costs the NIC no more than on stock", "") {
   forEach({"roce", "ib"}, [](const std::string& device) {
-    constexpr uint64_t kMessages = 300;
     useDevice(device);
     const Net net;
     Link link(net);
     link.pass(kMessageBytes);
     const Piece from = link.sender.allocate(kMessageBytes);
     const Piece into = link.receiver.allocate(kMessageBytes);
-    const auto counts = [] {
-      return std::array{sendRequests(), counter("doorbells"), counter("receives"), counter("completions")};
-    };
-    const std::array<uint64_t, 4> stocks{device == "ib" ? 3U : 2U, 2, 1, 2};
-    // A pause of the machine adds a probe or a report.
-    await([&] {
-      const auto before = counts();
-      for (uint64_t i = 0; i < kMessages; ++i)
-        link.finish({link.sender.send(from)}, link.receiver.receive(into));
-      const auto after = counts();
-      for (size_t kind = 0; kind < stocks.size(); ++kind) {
-        if (after[kind] - before[kind] > kMessages * stocks[kind] + 2) return false;
-      }
-      return true;
-    });
+    expectCostOfEach([&] { link.finish({link.sender.send(from)}, link.receiver.receive(into)); },
+                     {device == "ib" ? 3U : 2U, 2, 1, 2});
     EXPECT(counter("live_qps") == 2 && counter("live_cqs") == 2);
     link.sender.close();
   });

@@ -189,6 +189,24 @@ ISOLATED_TEST("flushes return at once, several at a time, and outlive a fault of
   link.sender.close();
 }
 
+// Stock posts a grant, a write, its immediate and the flush's read.
+ISOLATED_TEST("a large message between GPUs costs the NIC no more than on stock, with its flush", "") {
+  useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}});
+  makeGpu();
+  const Net net;
+  Link link(net);
+  const Piece from = onGpu(net, link.sender, false).part(0, 512 << 10);
+  const Piece into = onGpu(net, link.receiver, false).part(0, 512 << 10);
+  const auto pass = [&] {
+    link.finish({link.sender.send(from)}, link.receiver.receive(into));
+    flush(net, link.receiver, into);
+  };
+  expectCostOfEach(pass, {4, 3, 1, 3});
+  net->deregMr(link.sender.get(), from.mhandle);
+  net->deregMr(link.receiver.get(), into.mhandle);
+  link.sender.close();
+}
+
 ISOLATED_TEST("GPU memory is never compressed, at either end", "") {
   useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}, {"NCCL_BRAID_COMPRESS", "1"}});
   makeGpu();

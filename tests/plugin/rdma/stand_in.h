@@ -31,6 +31,29 @@ inline uint64_t counter(const char* name) {
   return standInCall<uint64_t(const char*)>("strict_verbs_counter")(name);
 }
 
+inline uint64_t sendRequests() {
+  return counter("sends") + counter("writes") + counter("writes_with_imm") + counter("reads");
+}
+
+// At most these send requests, doorbells, receives and completions, at both ends together.
+template <class Pass>
+void expectCostOfEach(Pass pass, const std::array<uint64_t, 4>& max) {
+  constexpr uint64_t kMessages = 200;
+  const auto counts = [] {
+    return std::array{sendRequests(), counter("doorbells"), counter("receives"), counter("completions")};
+  };
+  // A pause of the machine adds a probe.
+  await([&] {
+    const auto before = counts();
+    for (uint64_t i = 0; i < kMessages; ++i) pass();
+    const auto after = counts();
+    for (size_t kind = 0; kind < max.size(); ++kind) {
+      if (after[kind] - before[kind] > kMessages * max[kind] + 1) return false;
+    }
+    return true;
+  });
+}
+
 inline void setPort(int device, bool up) {
   standInCall<void(int, bool)>("strict_verbs_set_port")(device, up);
 }

@@ -172,7 +172,8 @@ TEST_CASE("traffic goes on beside a black hole that also eats ARP, and comes bac
     bed.setArp(0, false);
     stream.awaitWarning(kNear, "lost " + bed.rail(kNear, 0));
     // Several probes of the lost port wait for their neighbour meanwhile.
-    for (const auto end = std::chrono::steady_clock::now() + 6s; std::chrono::steady_clock::now() < end;) stream.awaitFlow();
+    for (const auto end = std::chrono::steady_clock::now() + 6s; std::chrono::steady_clock::now() < end;)
+      stream.awaitFlow();
     bed.setArp(0, true);
     bed.repair(0);
     stream.awaitWarning(kNear, "works again, and carries the traffic");

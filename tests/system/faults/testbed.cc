@@ -113,7 +113,8 @@ void Testbed::blackHole(int cable) const {
 void Testbed::setArp(int cable, bool answers) const {
   for (const int host : {kFar, kNear}) {
     const std::string link = interface(host, cable);
-    shell(std::string("echo ") + (answers ? "0" : "8") + " >/proc/sys/net/ipv4/conf/" + link + "/arp_ignore; ip neighbour flush dev " + link);
+    shell(std::string("echo ") + (answers ? "0" : "8") + " >/proc/sys/net/ipv4/conf/" + link +
+          "/arp_ignore; ip neighbour flush dev " + link);
   }
 }
 

@@ -83,7 +83,11 @@ class Trial:
         if self.release.env is None:
             return "none"
         said = self.run("--check", "split,recreate", NCCL_ENV_PLUGIN="braid")
-        for line in (f"ENV/Plugin: Using Braid (v{self.release.env})", "the env plugin set", "# Braid carried"):
+        for line in (
+            f"ENV/Plugin: Using Braid (v{self.release.env})",
+            "the env plugin set",
+            "# Braid carried",
+        ):
             if line not in said:
                 raise Failure(f"no line says {line!r}")
         return f"v{self.release.env}: turns Braid on"
