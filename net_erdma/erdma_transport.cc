@@ -75,8 +75,9 @@ verbs::RailPlan::Ll128Guard guardFor(const verbs::Device& device, const std::str
   if (!stages && PciLayout(settings.hasTopologyFile, verbs::sysfsRoot())
                      .isFarFromGpus(pciPathOf(device.sysfs() + "/device")))
     return Guard::kNone;
+  if (!stages && !device.hasPeerMemory() && !device.hasDmaBuf()) return Guard::kNone;
   static std::atomic_flag warned;
-  if ((stages || device.hasPeerMemory() || device.hasDmaBuf()) && !warned.test_and_set()) {
+  if (!warned.test_and_set()) {
     log::warn(format(
         "%s has %s, at which eRDMA can corrupt LL128, so Braid %suses no "
         "GPU-direct. For full speed set the MTU to 8500 or 1400, or set NCCL_PROTO=^LL128",

@@ -1,11 +1,17 @@
 #include "net_ib/verbs/events.h"
 
-#include <poll.h>
+#include <fcntl.h>
 
 #include "plugin/base/config/timing.h"
 #include "plugin/base/util/log.h"
 
 namespace braid::verbs {
+
+// An event can vanish with its queue pair, so a read must never wait.
+Events::Events(ibv_context* context, std::string deviceName)
+    : context_(context), deviceName_(std::move(deviceName)) {
+  fcntl(context->async_fd, F_SETFL, fcntl(context->async_fd, F_GETFL) | O_NONBLOCK);
+}
 
 bool Events::isActive(uint8_t port) {
   const auto lock = update();
@@ -43,8 +49,7 @@ void Events::forget(const ibv_qp& qp) {
 
 std::unique_lock<std::mutex> Events::update() {
   std::unique_lock lock(mutex_);
-  pollfd waiting{context_->async_fd, POLLIN, 0};
-  for (ibv_async_event event{}; poll(&waiting, 1, 0) > 0 && library().getEvent(context_, &event) == 0;) {
+  for (ibv_async_event event{}; library().getEvent(context_, &event) == 0;) {
     handle(event);
     library().ackEvent(&event);  // destroying its object waits for this
   }

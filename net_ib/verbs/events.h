@@ -14,8 +14,7 @@ namespace braid::verbs {
 // for it. Its calls are safe from any thread.
 class Events {
  public:
-  Events(ibv_context* context, std::string deviceName)
-      : context_(context), deviceName_(std::move(deviceName)) {}
+  Events(ibv_context* context, std::string deviceName);
 
   // Asking the adapter takes its firmware's time, so it is asked after an event, and otherwise seldom.
   bool isActive(uint8_t port);

@@ -105,11 +105,13 @@ void ReceivingLane::offerPieceBuffer() {
 Status ReceivingLane::drain(LaneSink& sink) {
   const Status stopping = stopQueuePair(*connector().qp());
   stopped_ = true;
+  const bool isDead = port_.device->events().isDead();
   for (const Time start = timing::now(); posted_ > 0; sched_yield()) {
     auto count = takeCompletions(sink);
-    if (!count.ok() || (*count == 0 && timing::now() - start > timing::kDrainTime)) break;
+    if (!count.ok() || (*count == 0 && (isDead || timing::now() - start > timing::kDrainTime))) break;
   }
-  if (stopping.ok() || posted_ == 0 || port_.device->events().isDead()) return {};
+  if (refused_) return failure_;
+  if (stopping.ok() || posted_ == 0 || isDead) return {};
   return stopping.within("data could still land from a lane that has failed on " + port_.name());
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 // A completion comes only at the end of a chain, so a long one is given the time that it needs at this rate.
 constexpr uint64_t kSlowestBytesPerMs = 20'000;
+constexpr int kPollsForEachClockRead = 16;
 
 }  // namespace
 
@@ -31,7 +32,9 @@ VerbsLane::~VerbsLane() {
   if (connector_) --port_.device->openLanes;
 }
 
+// A queue pair that the peer has destroyed would never answer.
 void VerbsLane::awaitLastPackets() {
+  if (!askSocket().ok()) return;
   if (framesPosted_ != framesTaken_ && peersScratch_) {
     queue_->add(IBV_WR_RDMA_READ, port_.device->scratch(), false, *peersScratch_);
     if (queue_->post(framesTaken_, true) != 0) return;
@@ -39,7 +42,8 @@ void VerbsLane::awaitLastPackets() {
   linger([this](Duration maxWait) {
     for (const Time start = timing::now(); queue_->awaitsCompletion(); sched_yield()) {
       ibv_wc completion{};
-      if (!pollCompletions({&completion, 1}).ok() || completion.status != IBV_WC_SUCCESS) break;
+      if (!pollCompletions({&completion, 1}).ok() || completion.status != IBV_WC_SUCCESS || !askSocket().ok())
+        break;
       if (timing::now() - start >= maxWait) return false;
     }
     return true;
@@ -80,6 +84,7 @@ Result<int> VerbsLane::pollCompletions(std::span<ibv_wc> completions) {
 
 // The peer's NIC answers a read without its process.
 Health VerbsLane::health(Attention attention, Time now) {
+  pollsUntilClock_ = 0;
   Health health{.ended = port_.device->events().faultOf(*connector_->qp()) != nullptr};
   if (attention == Attention::kIdle) {
     probedAt_.reset();
@@ -109,14 +114,20 @@ void VerbsLane::abandon() {
 
 // The verdict comes one check late, so that whatever the peer sent last has been polled.
 Status VerbsLane::checkPeer() {
-  if (!socket_) return {};
+  if (!socket_ || --pollsUntilClock_ > 0) return {};
+  pollsUntilClock_ = kPollsForEachClockRead;
   const Time now = timing::now();
   if (now < nextPeerCheck_) return {};
   nextPeerCheck_ = now + timing::kRdmaSocketInterval;
   if (!peerGone_.ok()) return explained(peerGone_);
-  std::byte none{};
-  peerGone_ = tcp::receiveSome(socket_, {&none, 1}).status();
+  (void)askSocket();
   return {};
+}
+
+const Status& VerbsLane::askSocket() {
+  std::byte none{};
+  if (peerGone_.ok()) peerGone_ = tcp::receiveSome(socket_, {&none, 1}).status();
+  return peerGone_;
 }
 
 Status VerbsLane::explained(const Status& cause) {

@@ -71,11 +71,13 @@ class VerbsLane : public Lane {
 
  private:
   void awaitLastPackets();
+  const Status& askSocket();
 
   const Depths depths_;
   uint64_t framesPosted_ = 0;  // in chains that settle
   bool broken_ = false;
   Fd socket_;
+  int pollsUntilClock_ = 0;
   Time nextPeerCheck_{};
   Status peerGone_;
   std::optional<uint32_t> probedAt_;  // the count of completed requests at the last look at its health

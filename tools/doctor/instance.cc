@@ -35,7 +35,9 @@ void adviseOnRelease(int release, Checkup& checkup) {
 void adviseOnGpuDirect(Checkup& checkup) {
   if (parseInteger(valueOf("NCCL_COLLNET_ENABLE"), 0) == 1) return;  // which turns it off
   const std::string level = lowerCase(valueOf("NCCL_NET_GDR_LEVEL"));
-  const auto isStaged = [](const RailFacts& rail) { return rail.summary.ends_with("staged)"); };
+  const auto isWithheld = [](const RailFacts& rail) {
+    return rail.summary.ends_with("staged)") || rail.summary.ends_with("at this MTU)");
+  };
   if (std::ranges::any_of(checkup.rails, &RailFacts::gdr)) {
     if (checkup.transport != "erdma" || level == "sys" || parseInteger(level).value_or(0) >= 4) return;
     checkup.warn("gdr-level",
@@ -43,7 +45,7 @@ void adviseOnGpuDirect(Checkup& checkup) {
                  "leaves GPU-direct off; Alibaba measured 14.7 GB/s without it and 26.6 with it on ebmgn9gc",
                  "set NCCL_NET_GDR_LEVEL=SYS");
     if (!checkup.instance.type.starts_with("ecs.ebmgn9gc.")) checkup.markLastUnconfirmed();
-  } else if (checkup.instance.gpus > 0 && std::ranges::none_of(checkup.rails, isStaged)) {
+  } else if (checkup.instance.gpus > 0 && std::ranges::none_of(checkup.rails, isWithheld)) {
     checkup.warn("no-gpu-direct", "no NIC can reach GPU memory, so all data would pass through host memory",
                  "load nvidia_peermem, with an RDMA driver built against OFED; or use drivers with dma-buf");
   }

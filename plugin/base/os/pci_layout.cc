@@ -23,7 +23,8 @@ std::string rootPortOf(const std::string& pciPath) {
 }
 
 PciLayout::PciLayout(bool hasTopologyFile, const std::string& sysfs, const std::string& root)
-    : isGiven_(hasTopologyFile || access((root + kDefaultTopologyFile).c_str(), F_OK) == 0) {
+    : isGiven_(hasTopologyFile || access((root + kDefaultTopologyFile).c_str(), F_OK) == 0),
+      hasLinkedSwitches_(!entriesOf(sysfs + "/kernel/pci_switch_link/virtual_switch_links").empty()) {
   const std::string functions = sysfs + "/bus/pci/devices/";
   for (const std::string& name : entriesOf(functions)) {
     const std::string function = functions + name;
@@ -34,7 +35,8 @@ PciLayout::PciLayout(bool hasTopologyFile, const std::string& sysfs, const std::
 }
 
 bool PciLayout::isFarFromGpus(const std::string& pciPath) const {
-  return !isGiven_ && std::ranges::count(gpuPaths_, rootPortOf(pciPath), rootPortOf) == 0;
+  return !isGiven_ && !hasLinkedSwitches_ &&
+         std::ranges::count(gpuPaths_, rootPortOf(pciPath), rootPortOf) == 0;
 }
 
 }  // namespace braid

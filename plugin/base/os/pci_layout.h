@@ -22,6 +22,7 @@ class PciLayout {
 
  private:
   bool isGiven_;
+  bool hasLinkedSwitches_;  // which NCCL takes for a path below the CPU
   std::vector<std::string> gpuPaths_;
 };
 

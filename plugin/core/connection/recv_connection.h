@@ -43,6 +43,7 @@ class RecvConnection final : public Connection {
   Result<bool> testFlush(FlushRequest& request);
   void beginEpoch();
   void retire(QueuedLane& lane);
+  void failAfterDraining(const Status& cause);
   void stopReporting();
   std::optional<DialRequest> reconnectRequest() const;
   PathSearch::Outcome pursue(const std::optional<DialRequest>& request, Time now);

@@ -74,6 +74,11 @@ void RecvConnection::lose(QueuedLane& lane, PathFault fault) {
   if (wasReset) stopReporting();
 }
 
+void RecvConnection::failAfterDraining(const Status& cause) {
+  if (confirms_) lanes_.forEach([&](QueuedLane& lane) { retire(lane); });
+  fail(cause);
+}
+
 void RecvConnection::stopReporting() {
   QueuedLane& back = lanes_.back();
   if (!back) return;
@@ -118,7 +123,7 @@ Connection::Next RecvConnection::recover(std::unique_lock<QuickLock>& lock, Time
   if (outcome.kind == PathSearch::Outcome::Kind::kPeerEnded) {
     // The kernel of a process that has ended still delivers what that had sent.
     drainMessageLane();
-    if (outcome.dial->failure().landed || !lanes_.messages) fail(outcome.cause);
+    if (outcome.dial->failure().landed || !lanes_.messages) failAfterDraining(outcome.cause);
   }
   judgeOutage(
       request && !lanes_.messages, [&] { return search_ ? search_->failuresText() : ""; }, now);

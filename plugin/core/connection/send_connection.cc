@@ -225,8 +225,9 @@ void SendConnection::sendEager(SendRequest& request) {
     frame.kept = true;
   }
   request.settledAt = lanes_.messages.push(frame);
+  // On RDMA a grant costs little beside a lone message, and saves the next large one a round trip.
+  if (!confirms_ || !waiting_.empty()) ++eagerInARow_;
   unsettled_.push(&request);
-  ++eagerInARow_;
 }
 
 Status SendConnection::sendInPlace(SendRequest& request, const wire::Grant& grant, bool claims) {

@@ -182,7 +182,10 @@ Status Matcher::match(Slot& slot, uint32_t size) {
 }
 
 Status Matcher::deliver(Spill::Entry& entry) {
-  BRAID_TRY(registry_.deposit(entry.slot->memory, entry.slot->data, entry.data(), entry.size));
+  // The message counts as landed, so new lanes would not bring it again.
+  if (const Status placed = registry_.deposit(entry.slot->memory, entry.slot->data, entry.data(), entry.size);
+      !placed.ok())
+    return {placed.blame(), placed.message(), Code::kBadAddress};
   fill(*entry.slot);
   released_ += spill_.markDelivered(entry);
   return {};

@@ -140,7 +140,7 @@ ISOLATED_TEST("GPU memory is offered only as probed, and on eRDMA only where LL1
 ISOLATED_TEST(
     "at an unsafe MTU, eRDMA withholds GPU-direct where NCCL could pick LL128, and still writes in place",
     "") {
-  forEach({"far", "near", "topology file", "graph file"}, [](const std::string& place) {
+  forEach({"far", "near", "linked switches", "topology file", "graph file"}, [](const std::string& place) {
     const ScratchFolder sysfs;
     const std::string gpu =
         place == "near" ? "devices/pci0000:00/0000:00:10.0/0000:01:00.0" : "devices/pci0000:00/0000:01:00.0";
@@ -149,6 +149,8 @@ ISOLATED_TEST(
     std::filesystem::create_directories(sysfs.path() / "bus/pci/devices");
     std::filesystem::create_symlink(sysfs.path() / gpu, sysfs.path() / "bus/pci/devices/0000:01:00.0");
     useDevice("erdma-compat", {{"STRICT_VERBS_GPU", "both"}, {"STRICT_VERBS_SYSFS", sysfs.path()}});
+    if (place == "linked switches")
+      sysfs.write("kernel/pci_switch_link/virtual_switch_links/0000:00:10.0", "0000:01:00.0");
     if (place.ends_with("file"))
       setenv(place == "graph file" ? "NCCL_GRAPH_FILE" : "NCCL_TOPO_FILE", "given.xml", 1);
     const Net net;
@@ -205,6 +207,20 @@ ISOLATED_TEST("a large message between GPUs costs the NIC no more than on stock,
   net->deregMr(link.sender.get(), from.mhandle);
   net->deregMr(link.receiver.get(), into.mhandle);
   link.sender.close();
+}
+
+ISOLATED_TEST("a small message that cannot be placed in GPU memory is an error, and no hang", "[faults]") {
+  useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}});
+  makeGpu();
+  const Net net;
+  Link link(net);
+  const Piece from = link.sender.allocate(kSmall);
+  Piece into = onGpu(net, link.receiver, false).part(0, kSmall);
+  into.data += 2 << 20;  // beyond its registration, so the NIC refuses it as it would behind an IOMMU
+  // Its grant waits for the first poll, so the message goes eagerly.
+  void* receive = link.receiver.receive(into);
+  (void)link.sender.test(link.sender.send(from));
+  EXPECT(link.receiver.errorOf(receive) != Result::kSuccess);
 }
 
 ISOLATED_TEST("GPU memory is never compressed, at either end", "") {
@@ -307,7 +323,7 @@ ISOLATED_TEST("a small message for a granted GPU buffer takes one write, not the
   makeGpu();
   const Net net;
   Link link(net);
-  for (int i = 0; i < 20; ++i) link.pass(16);  // turns grants off
+  for (int i = 0; i < 20; ++i) link.pass(16);
   const Piece into = onGpu(net, link.receiver, false).part(0, kSmall);
   // On a busy machine the grant may be late, or the watchdog may read.
   await([&] {
@@ -347,18 +363,22 @@ ISOLATED_TEST("equal ranges share a registration until the last lets go, and clo
   await([&] { return counter("live_mrs") == regions && counter("live_qps") == 0; });
 }
 
-ISOLATED_TEST("small messages go inline without grants, and a batch shares one request", "") {
+ISOLATED_TEST("after a burst, small messages go inline without grants, and a batch shares one request", "") {
   useDevice("erdma-compat");
   const Net net;
   Link link(net);
-  for (int i = 0; i < 20; ++i) link.pass(16);
   const auto counts = [] { return std::array{counter("sends"), counter("inline"), counter("doorbells")}; };
   const Piece from = link.sender.allocate(64);
   const Piece into = link.receiver.allocate(64);
+  for (int burst = 0; burst < 4; ++burst) {
+    std::vector<void*> sends(8);
+    for (void*& send : sends) send = link.sender.send(from);
+    for (void* send : sends) link.finish({send}, link.receiver.receive(into));
+  }
   auto before = counts();
   for (int i = 0; i < 64; ++i) link.finish({link.sender.send(from)}, link.receiver.receive(into));
   // The rest return credits.
-  EXPECT(counts()[0] - before[0] <= 64 + 8 && counts()[1] - before[1] >= 64);
+  EXPECT(counts()[2] - before[2] <= 64 + 16 && counts()[1] - before[1] >= 64);
 
   before = counts();
   std::vector<void*> sends(8);

@@ -77,6 +77,29 @@ TEST_CASE("a NIC outside the bond is a standby") {
   CHECK(ofRank(Rank::kStandby, own, peer).at(0) == "eth1 to 10.0.1.2");
 }
 
+TEST_CASE("RDMA ports on crossed cables pair by subnet, also where one host has more") {
+  const auto pairsOf = [](const MadeUpHost& own, const MadeUpHost& peer) {
+    Lines pairs;
+    for (const Path& path : planPaths(own.host, own.device, peer.railList(), std::nullopt)) {
+      const std::string pair = format("%d-%d", path.ownRail, path.peerRail);
+      if (path.rank != Rank::kFallback && std::ranges::count(pairs, pair) == 0) pairs.push_back(pair);
+    }
+    return pairs;
+  };
+  MadeUpHost own({"10.0.0.1/24", "10.0.1.1/24"}, 1, true);
+  const MadeUpHost crossed({"10.0.1.2/24", "10.0.0.2/24"}, 1, true);
+  // The ports that NCCL chose may be routed, so they come first unless the user says otherwise.
+  CHECK(pairsOf(own, crossed) == Lines{"0-0", "0-1", "1-0", "1-1"});
+  own.host.settings.subnetAware = 1;
+  CHECK(pairsOf(own, crossed) == Lines{"0-1", "1-0"});
+  CHECK(pairsOf(own, {{"10.0.9.2/24", "10.0.1.2/24", "10.0.0.2/24"}, 1, true}) == Lines{"1-1", "0-2"});
+  CHECK(pairsOf(own, {{"10.1.0.2/24", "10.1.1.2/24"}, 1, true}).at(0) == "0-0");
+
+  const Lines bonded =
+      pairsOf({{"10.0.0.1/24", "10.0.1.1/24"}, 2, true}, {{"10.0.1.2/24", "10.0.0.2/24"}, 2, true});
+  CHECK(Lines(bonded.begin(), bonded.begin() + 2) == Lines{"0-1", "1-0"});
+}
+
 TEST_CASE("RDMA ports pair by order, before standbys and TCP") {
   const MadeUpHost own({"10.0.0.1/24", "10.0.1.1/24"}, 1, true);
   const MadeUpHost peer({"10.0.0.2/24", "10.0.1.2/24"}, 1, true);

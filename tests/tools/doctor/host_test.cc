@@ -111,8 +111,11 @@ TEST_CASE("The doctor knows what an eRDMA instance wants", "[doctor]") {
   for (const char* id : {"nccl-bad-on-erdma", "erdma-not-attached", "no-gpu-direct", "p2p-off", "degraded"})
     CHECK(plain.about(id).empty());
   CHECK(patient.examine({{"NCCL_NET_GDR_LEVEL", "SYS"}}).about("gdr-level").empty());
-  CHECK_MENTIONS(patient.examine({{"STRICT_VERBS_MTU", "1500"}}).about("degraded"),
+  CHECK_MENTIONS(patient.examine({{"STRICT_VERBS_MTU", "1500"}, {"NCCL_PROTO", "LL128"}}).about("degraded"),
                  "=> For full speed set the MTU");
+  CHECK(patient.examine({{"STRICT_VERBS_MTU", "1500"}, {"NCCL_TOPO_FILE", "given.xml"}})
+            .about("no-gpu-direct")
+            .empty());
 
   patient.useNccl("2.28.09");
   patient.setUp = "ulimit -l 64";
