@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr int kBranches = 8;
 constexpr std::chrono::seconds kTimeout = 120s;  // NCCL calls `connect` on all members at about the same time
-constexpr Duration kTimeForBetterCause = 300ms;
+constexpr Duration kTimeForBetterCause = 2s;
 constexpr Duration kNewsInterval = 20ms;
 constexpr Duration kPollInterval = 200us;
 constexpr uint32_t kMaxMessagesOfMember = 128;

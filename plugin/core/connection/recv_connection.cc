@@ -55,8 +55,10 @@ Result<Request*> RecvConnection::flush(const Registration& memory, const std::by
   const std::lock_guard lock(mutex_);
   if (FlushRequest* request = flushes_.take()) {
     *request = {{this, true}, &memory, data};
-    if (registry_.startFlush(memory, data, request->tickets)) return request;
+    const bool started = registry_.startFlush(memory, data, request->tickets);
+    if (started && request->tickets != MemoryRegistry::FlushTickets{}) return request;
     flushes_.giveBack(request);
+    if (started) return nullptr;
   }
   BRAID_TRY(registry_.flush(memory, data));
   return nullptr;

@@ -53,7 +53,7 @@ ISOLATED_TEST("a grant is posted in irecv and the data in isend, and each end is
 
 // Stock posts a grant and a write, on InfiniBand with a second write for the immediate. It uses one receive,
 // and each end gets one completion.
-ISOLATED_TEST("a large message costs the NIC no more than on stock", "") {
+ISOLATED_TEST("a large message costs the NIC no more than on stock", "[plain]") {
   forEach({"roce", "ib"}, [](const std::string& device) {
     useDevice(device);
     const Net net;

@@ -192,7 +192,7 @@ ISOLATED_TEST("flushes return at once, several at a time, and outlive a fault of
 }
 
 // Stock posts a grant, a write, its immediate and the flush's read.
-ISOLATED_TEST("a large message between GPUs costs the NIC no more than on stock, with its flush", "") {
+ISOLATED_TEST("a large message between GPUs costs the NIC no more than on stock, with its flush", "[plain]") {
   useDevice("ib", {{"STRICT_VERBS_GPU", "peermem"}});
   makeGpu();
   const Net net;

@@ -10,6 +10,7 @@ test(
     export_dynamic: true,
     override_options: test_options,
   ),
+  args: get_option('b_sanitize') == 'none' ? [] : ['~[plain]'],
   env: stand_in_env,
   kwargs: stand_in,
 )

@@ -34,20 +34,24 @@ ISOLATED_TEST("what the sender saw confirmed arrives, though the receiver polls 
   });
 }
 
-ISOLATED_TEST("a queue pair that cannot be stopped is not replaced", "[faults]") {
+ISOLATED_TEST("a queue pair that cannot be stopped is not replaced", "[plain][faults]") {
   useDevice("roce", {{"STRICT_VERBS_FAULT", "no-stop"}, {"STRICT_VERBS_COUNT", "2"}});
   Child peer([](const Channel& parent) {
     const Net net;
     Sender sender(net, connectThrough(net, parent));
     sender.finish(sender.send(sender.allocate(kLarge)));
+    const Piece last = sender.allocate(kLarge);
+    parent.hear();
+    usleep(10'000);  // for the grant to land
     breakQueuePairs();
-    EXPECT(sender.errorOf(sender.send(sender.allocate(kLarge))) == Result::kRemoteError);
+    EXPECT(sender.errorOf(sender.send(last)) == Result::kRemoteError);
   });
   const Net net;
   Receiver receiver(net, acceptThrough(net, peer));
   receiver.finish(receiver.receive(receiver.allocate(kLarge)));
   // The sender's fault does not show on this queue pair, as it posts nothing more.
   void* never = receiver.receive(receiver.allocate(kLarge));
+  peer.tell();
   const Result result = receiver.errorOf(never);
   EXPECT(result == Result::kSystemError &&
          logged("data could still land from a lane that has failed on mlx5_0"));

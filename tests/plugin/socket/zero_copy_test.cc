@@ -57,7 +57,8 @@ ISOLATED_TEST("where the memory or a sandbox refuses lending, batches are copied
   for (const auto& refusal : {std::pair{SYS_vmsplice, EFAULT}, {SYS_vmsplice, ENOSYS}, {SYS_splice, EPERM}}) {
     Child([&](const Channel&) {
       refuseCall(refusal.first, refusal.second);
-      passBatches();
+      // A send that the background thread takes first is in no batch.
+      await([] { return passBatches(), logged("copying batches"); });
       EXPECT(timesLogged("copying batches") == 1);
     }).join();
   }

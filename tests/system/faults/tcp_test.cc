@@ -57,7 +57,8 @@ void takesBackBlackHole(int cable) {
   bed.blackHole(cable);
   const std::string path = bed.rail(kNear, cable) + " to 10.0." + std::to_string(cable) + ".2";
   stream.awaitWarning(kNear, "lost " + path);
-  EXPECT(stream.warned(kNear, "packets go unanswered") && bed.hits(cable) > 0);
+  // The two directions close one after the other, so small packets may seem to pass.
+  EXPECT(stream.warned(kNear, "go unanswered") && bed.hits(cable) > 0);
   stream.awaitFlow();
   bed.repair(cable);
   stream.awaitWarning(kNear, path + " works again");

@@ -162,7 +162,7 @@ TEST_CASE("neither Braid nor NCCL's sockets beat the delay or the rate", "[slow]
   const CommandResult result = braidTry(
       "--net both --algo ring --proto simple --delay-us 3000 --rate-mbit 100 -b 1K -e 1M -f 1024 -n 3 -w 0 "
       "--rounds 1 --round-bytes 4K --no-in-place --csv",
-      {}, {file});
+      {{"NCCL_BRAID_COMPRESS", "0"}}, {file});
   requireRightOverBraid(result);
   CHECK_THAT(result.out, Mentions("# Emulated network: 3000 us one way, up to 0 us of jitter, 100 Mb/s"));
 
