@@ -17,7 +17,8 @@ forwarder_built = custom_target(input: forwarder, output: 'forwarder_built.h', c
 abi = static_library(
   'abi',
   'alerts.cc', 'boundary.cc', 'collnet_calls.cc', 'collnet_versions.cc', 'default_name.cc', 'device_list.cc', 'env_calls.cc',
-  'loaded_tuner.cc', 'net_calls.cc', 'net_versions.cc', 'simulation.cc', 'tuner_context.cc', 'tuner_versions.cc', 'tuning.cc', forwarder_built,
+  'loaded_tuner.cc', 'net_calls.cc', 'net_versions.cc', 'profiler_calls.cc', 'profiler_versions.cc',
+  'simulation.cc', 'tuner_context.cc', 'tuner_versions.cc', 'tuning.cc', forwarder_built,
   cpp_args: '-DBRAID_FORWARDER="@0@"'.format(forwarder.full_path()),
   link_with: [core, env_defaults, quorum, collnet, net_socket, net_ib, net_ofi, net_erdma, tuner],
   dependencies: dl,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugin/base/os/launcher.h"
 #include "plugin/base/os/random.h"
 #include "plugin/core/connect/directory.h"
 #include "plugin/core/peer/peer.h"
@@ -28,6 +29,7 @@ struct ControlPlane {
   const TunerDigest& tunerDigest;
   Sockets& sockets;
   const std::string name = processName();
+  const std::string rank = launcher::rank();
   WorkQueue work;
   Peers peers{work};
   Directory directory;

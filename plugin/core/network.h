@@ -21,6 +21,7 @@ class Network {
       : devices_(transports, ncclRunsOwnRdma) {}
 
   Devices& devices() { return devices_; }
+  recorder::Recorder& recorder() { return recorder_; }
 
   // For a process that is a rank, before any other call.
   void setTuning(TunerDigest tunerDigest, Acceptor::QuorumHandler handler);

@@ -14,7 +14,17 @@ std::string objectOf(std::initializer_list<std::pair<const char*, std::string>> 
   return "{" + join(texts, ", ") + "}";
 }
 
-std::string timeText(Time time) { return decimal(wallSecondsOf(time)); }
+std::string timeText(Time time) { return time == Time() ? "0" : decimal(wallSecondsOf(time)); }
+
+template <class Items, class TextOf>
+std::string listOf(const Items& items, TextOf textOf, const char* separator = ", ") {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const auto& item : items) texts.push_back(textOf(item));
+  return "[" + join(texts, separator) + "]";
+}
+
+std::string rowOf(const std::vector<std::string>& cells) { return "[" + join(cells, ", ") + "]"; }
 
 const char* stateOf(const StatsTable::Entry& entry) {
   const ConnectionStats& stats = entry.page.stats;
@@ -27,10 +37,9 @@ const char* stateOf(const StatsTable::Entry& entry) {
 std::string connectionText(const StatsTable::Entry& entry) {
   const StatsSlot::Identity& identity = entry.slot->identity();
   const ConnectionStats& stats = entry.page.stats;
-  std::vector<std::string> events;
-  events.reserve(entry.page.events.size());
-  for (const Event& event : entry.page.events)
-    events.push_back(objectOf({{"time", timeText(event.time)}, {"text", quoted(event.text)}}));
+  const auto eventText = [](const Event& event) {
+    return objectOf({{"time", timeText(event.time)}, {"text", quoted(event.text)}});
+  };
   std::vector<std::string> transitions;
   for (const Transition& transition : stats.transitions) {
     if (transition.state != nullptr)
@@ -40,6 +49,7 @@ std::string connectionText(const StatsTable::Entry& entry) {
   return objectOf({{"id", quoted(format("%012" PRIx64, identity.id))},
                    {"direction", quoted(identity.sends ? "send" : "receive")},
                    {"peer", quoted(identity.peer)},
+                   {"peer_rank", quoted(identity.peerRank)},
                    {"sender_rank", std::to_string(stats.tag)},
                    {"device", quoted(identity.device)},
                    {"nic", quoted(stats.nic)},
@@ -59,8 +69,35 @@ std::string connectionText(const StatsTable::Entry& entry) {
                    {"transfer_seconds", decimal(stats.transferSeconds)},
                    {"retransmits", std::to_string(stats.totals.retransmits)},
                    {"reconnects", std::to_string(stats.totals.reconnects)},
-                   {"transitions", "[" + join(transitions, ", ") + "]"},
-                   {"events", "[" + join(events, ", ") + "]"}});
+                   {"transitions", rowOf(transitions)},
+                   {"events", listOf(entry.page.events, eventText)}});
+}
+
+std::string callText(const Communicator::Call& call) {
+  const Communicator::Operation& operation = call.operation;
+  return rowOf(
+      {std::to_string(call.number), quoted(operation.kind.view()), std::to_string(operation.sequence),
+       quoted(operation.type.view()), std::to_string(operation.count * bytesOfType(operation.type.view())),
+       std::to_string(operation.root), quoted(operation.algorithm.view()), quoted(operation.protocol.view()),
+       timeText(call.called), timeText(call.entered), timeText(call.left)});
+}
+
+std::string communicatorText(const Communicator::History& history) {
+  constexpr std::array kTimings{"none", "some", "all"};
+  const auto sampleText = [](const Communicator::Sample& sample) {
+    return rowOf({timeText(sample.time), std::to_string(sample.number), decimal(sample.seconds)});
+  };
+  return objectOf({{"id", quoted(format("%016" PRIx64, history.identity.id))},
+                   {"name", quoted(history.identity.name.view())},
+                   {"rank", std::to_string(history.identity.rank)},
+                   {"ranks", std::to_string(history.identity.ranks)},
+                   {"opened", timeText(history.opened)},
+                   {"closed", history.closed ? "true" : "false"},
+                   {"timed", quoted(kTimings.at(static_cast<size_t>(history.timing)))},
+                   {"called", std::to_string(history.called)},
+                   {"finished", std::to_string(history.finished.number)},
+                   {"samples", listOf(history.samples, sampleText)},
+                   {"calls", listOf(history.calls, callText)}});
 }
 
 }  // namespace
@@ -78,11 +115,12 @@ std::string flightRecord(const Self& self, const StatsTable& table, const char* 
   std::vector<std::string> connections;
   for (size_t index = 0; index < std::min(entries.size(), kMaxConnections); ++index)
     connections.push_back(connectionText(*entries[index]));
-  std::vector<std::string> samples;
-  samples.reserve(table.samples.size());
-  for (const StatsTable::Sample& sample : table.samples)
-    samples.push_back(format("[%s, %" PRIu64 ", %" PRIu64 "]", timeText(sample.time).c_str(), sample.sent,
-                             sample.received));
+  const auto sampleText = [](const StatsTable::Sample& sample) {
+    return rowOf({timeText(sample.time), std::to_string(sample.sent), std::to_string(sample.received)});
+  };
+  const auto pauseText = [](const StatsTable::Pause& pause) {
+    return rowOf({timeText(pause.start), decimal(secondsOf(pause.length))});
+  };
 
   return objectOf({{"braid_flight_record", std::to_string(kRecordVersion)},
                    {"release", quoted(BRAID_VERSION)},
@@ -94,11 +132,15 @@ std::string flightRecord(const Self& self, const StatsTable& table, const char* 
                    {"node", quoted(self.node)},
                    {"rank", quoted(self.rank)},
                    {"gpu", quoted(self.gpu)},
+                   {"job", quoted(self.job)},
+                   {"ended", table.ended ? "true" : "false"},
                    {"started", timeText(table.started)},
                    {"written", timeText(Clock::now())},
-                   {"paused", table.pausedFor == Duration::zero() ? "0" : timeText(table.pausedAt)},
-                   {"paused_seconds", decimal(secondsOf(table.pausedFor))},
-                   {"samples", "[" + join(samples, ", ") + "]"},
+                   {"paused", timeText(table.longPause.start)},
+                   {"paused_seconds", decimal(secondsOf(table.longPause.length))},
+                   {"pauses", listOf(table.pauses, pauseText)},
+                   {"samples", listOf(table.samples, sampleText)},
+                   {"communicators", listOf(table.communicators.histories(), communicatorText, ",\n")},
                    {"omitted_connections", std::to_string(entries.size() - connections.size())},
                    {"connections", "[\n" + join(connections, ",\n") + "\n]"}}) +
          "\n";

@@ -77,6 +77,8 @@ std::string Folder::write(const char* ending, const std::string& text) {
   return {};
 }
 
+void Folder::remove(const char* ending) const { unlink((stem_ + ending).c_str()); }
+
 Status Folder::prepare() const {
   for (size_t slash = path_.find('/', 1); chosen_ && slash != std::string::npos;
        slash = path_.find('/', slash + 1))

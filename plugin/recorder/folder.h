@@ -16,6 +16,7 @@ class Folder {
   bool wasChosen() const { return chosen_; }
   // Replaces the file with this ending in one step. Gives its path, or nothing.
   std::string write(const char* ending, const std::string& text);
+  void remove(const char* ending) const;
 
  private:
   Status prepare() const;

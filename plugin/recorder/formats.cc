@@ -3,23 +3,14 @@
 #include <unistd.h>
 
 #include <cinttypes>
-#include <cstdlib>
 
+#include "plugin/base/os/launcher.h"
 #include "plugin/base/os/process.h"
 #include "plugin/base/os/random.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::recorder {
 namespace {
-
-std::string firstSet(std::initializer_list<const char*> names) {
-  constexpr size_t kMaxBytes = 100;
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != 0)
-      return std::string(std::string_view(value).substr(0, kMaxBytes));
-  }
-  return {};
-}
 
 std::string newProcessId() {
   Result<uint64_t> random = randomValue<uint64_t>();
@@ -29,14 +20,14 @@ std::string newProcessId() {
 
 }  // namespace
 
-Self Self::ofThisProcess() {
+Self Self::ofThisProcess(const std::string& jobName) {
   return {hostName(),
           getpid(),
           newProcessId(),
-          firstSet({"NCCL_HOSTID"}),
-          firstSet({"RANK", "OMPI_COMM_WORLD_RANK", "HOROVOD_RANK", "PMI_RANK", "SLURM_PROCID"}),
-          firstSet({"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "HOROVOD_LOCAL_RANK", "SLURM_LOCALID",
-                    "CUDA_VISIBLE_DEVICES"})};
+          launcher::node(),
+          launcher::rank(),
+          launcher::gpu(),
+          jobName.empty() ? launcher::job() : jobName};
 }
 
 double wallSecondsOf(Time time) {

@@ -15,8 +15,10 @@ struct Self {
   std::string node;  // NCCL_HOSTID
   std::string rank;  // the launcher's
   std::string gpu;
+  std::string job;
 
-  static Self ofThisProcess();
+  // Without a name, the job has that of its scheduler.
+  static Self ofThisProcess(const std::string& jobName);
 };
 
 std::string metricsText(const Self& self, const StatsTable& table);

@@ -7,8 +7,8 @@ namespace {
 class Exposition {
  public:
   explicit Exposition(const Self& self)
-      : process_("process=" + quoted(self.host + ":" + std::to_string(self.pid)) + ",id=" + quoted(self.id)) {
-  }
+      : process_("process=" + quoted(self.host + ":" + std::to_string(self.pid)) + ",id=" + quoted(self.id) +
+                 ",braid_job=" + quoted(self.job)) {}
 
   void begin(const char* name, const char* type, const char* help) {
     name_ = std::string("braid_") + name;
@@ -93,6 +93,14 @@ std::string metricsText(const Self& self, const StatsTable& table) {
   out.begin("request_duration_seconds", "histogram",
             "From posting a request to seeing it done, for a sample.");
   for (const auto& [series, sum] : table.figures) addHistogram(out, labelsOf(series), sum.totals.latency);
+
+  const Communicators::Totals& collectives = table.collectives;
+  out.begin("collectives_total", "counter", "Collectives that have finished.");
+  out.add("", std::to_string(collectives.collectives));
+  out.begin("collective_seconds_total", "counter", "Time in all-reduce, all-gather and reduce-scatter.");
+  out.add("", decimal(collectives.seconds));
+  out.begin("collective_open_seconds", "gauge", "How long the oldest unfinished collective has run.");
+  out.add("", decimal(collectives.runningSince ? secondsOf(Clock::now() - *collectives.runningSince) : 0));
 
   out.begin("rejected_strangers_total", "counter", "Callers that brought no valid token.");
   out.add("", std::to_string(processCounters.unknownCallers.load()));

@@ -15,17 +15,23 @@ class Recorder {
   explicit Recorder(const Settings& settings);
 
   void follow(std::shared_ptr<StatsSlot> slot);
+  Communicator& open(const Communicator::Identity& identity);
 
-  // The process may be about to end, so these two wait a moment for the files.
+  // The process may be about to end, so these wait a moment for the files.
+  void close(Communicator& communicator);
   void recordError(const std::string& reason);
   void recordEnd();
 
  private:
+  void start();
+  void recordExit();
   void awaitRound(std::unique_lock<std::mutex>& lock);
   void runRound();
+  void awaitWork(std::unique_lock<std::mutex>& lock);
+  void recordRoutine();
   void recordStalls(Time now);
 
-  const Self self_ = Self::ofThisProcess();
+  const Self self_;
   const Duration longStall_;
 
   std::mutex mutex_;
@@ -35,6 +41,7 @@ class Recorder {
   std::optional<std::string> error_;
   std::optional<Time> lastError_;
   bool endDue_ = false;
+  bool exiting_ = false;
   uint64_t asked_ = 0;
   uint64_t served_ = 0;
 
@@ -42,6 +49,7 @@ class Recorder {
   Folder folder_;
   StatsTable statsTable_;
   Time nextRoutine_{};
+  bool hadError_ = false;
   std::optional<Time> stallRecorded_;
 };
 

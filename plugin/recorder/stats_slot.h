@@ -22,6 +22,7 @@ class StatsSlot {
     bool sends;
     std::string peer;
     const char* device;  // as NCCL knows it
+    std::string peerRank;
   };
 
   struct Page {

@@ -5,6 +5,8 @@ namespace {
 
 constexpr size_t kMaxClosed = 256;
 constexpr size_t kMaxSamples = 120;
+constexpr size_t kMaxPauses = 256;
+constexpr Duration kLongPause = std::chrono::milliseconds(1500);
 constexpr Duration kSampleInterval = std::chrono::seconds(1);
 
 void addChange(Totals& sum, const Totals& before, const Totals& after) {
@@ -20,6 +22,8 @@ void addChange(Totals& sum, const Totals& before, const Totals& after) {
 }  // namespace
 
 void StatsTable::read(Time now, std::optional<Time> stallsBegan) {
+  collectives = communicators.totals();
+  collectiveStalled = collectives.runningSince && collectives.runningSince < stallsBegan;
   for (auto& [series, sum] : figures) sum.connections = sum.stalled = 0;
   for (Entry& entry : open) {
     const StatsSlot::Page before = std::exchange(entry.page, entry.slot->read());
@@ -54,6 +58,14 @@ void StatsTable::read(Time now, std::optional<Time> stallsBegan) {
   if (samples.size() > kMaxSamples) samples.pop_front();
 }
 
-bool StatsTable::anyStalled() const { return std::ranges::any_of(open, &Entry::stalled); }
+bool StatsTable::anyStalled() const {
+  return collectiveStalled || std::ranges::any_of(open, &Entry::stalled);
+}
+
+void StatsTable::notePause(Time start, Duration length) {
+  if (pauses.size() == kMaxPauses) pauses.pop_front();
+  pauses.push_back({start, length});
+  if (length > kLongPause) longPause = pauses.back();
+}
 
 }  // namespace braid::recorder

@@ -5,6 +5,7 @@
 #include <memory>
 #include <tuple>
 
+#include "plugin/recorder/communicators.h"
 #include "plugin/recorder/stats_slot.h"
 
 namespace braid::recorder {
@@ -38,18 +39,28 @@ struct StatsTable {
     uint64_t received;
   };
 
+  struct Pause {
+    Time start;
+    Duration length;
+  };
+
   // A connection is stalled if it has waited, without a request finishing, since before `stallsBegan`.
   void read(Time now, std::optional<Time> stallsBegan);
   bool anyStalled() const;
+  // Of the whole process. A long one is also kept apart, so that short ones do not crowd it out.
+  void notePause(Time start, Duration length);
 
   Time started = Clock::now();
   std::vector<Entry> open;
   std::deque<Entry> closed;  // the latest
   std::map<Series, Figures> figures;
   std::deque<Sample> samples;  // of the last minutes
-  // The latest time when this process did not run.
-  Time pausedAt{};
-  Duration pausedFor{};
+  std::deque<Pause> pauses;
+  Pause longPause{};
+  Communicators communicators;  // NCCL's threads use these too
+  Communicators::Totals collectives;
+  bool collectiveStalled = false;
+  bool ended = false;
 };
 
 }  // namespace braid::recorder

@@ -1,11 +1,13 @@
-"""What one rank's NCCL log and Braid's metrics say carried its data. NCCL falls back in silence."""
+"""What one rank's NCCL log and Braid's records say carried its data. NCCL falls back in silence."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass
@@ -19,14 +21,16 @@ class Evidence:
 
     @classmethod
     def read(cls, folder: Path) -> Evidence:
-        log, metrics = _text_of(folder, "*.log"), _text_of(folder, "*.prom")
+        log = "\n".join(path.read_text(errors="replace") for path in sorted(folder.glob("*.log")))
+        records = [json.loads(path.read_text()) for path in folder.glob("*.routine.json")]
+        senders = [one for record in records for one in record["connections"] if one["direction"] == "send"]
         return cls(
             networks=re.findall(r"NCCL INFO Using network (\S+)", log),
             braid_loaded="NET/Braid" in log,
-            sent_bytes=dict(_senders_totals(metrics, "bytes")),
-            reconnects=sum(_senders_totals(metrics, "reconnects").values()),
+            sent_bytes=dict(_totals(senders, "bytes")),
+            reconnects=sum(_totals(senders, "reconnects").values()),
             warnings=list(dict.fromkeys(re.findall(r"NCCL WARN .*", log))),
-            wire_bytes=sum(_senders_totals(metrics, "wire_bytes").values()),
+            wire_bytes=sum(_totals(senders, "wire_bytes").values()),
         )
 
     def doubt_of_stock(self) -> str | None:
@@ -51,14 +55,8 @@ def compression_ratio(ranks: list[Evidence]) -> float | None:
     return sum(sum(rank.sent_bytes.values()) for rank in ranks) / wire if wire else None
 
 
-def _text_of(folder: Path, pattern: str) -> str:
-    return "\n".join(path.read_text(errors="replace") for path in sorted(folder.glob(pattern)))
-
-
-def _senders_totals(metrics: str, name: str) -> Counter[str]:
+def _totals(connections: list[dict[str, Any]], name: str) -> Counter[str]:
     totals: Counter[str] = Counter()
-    for text, value in re.findall(rf"^braid_{name}_total{{(.*)}} (\d+)$", metrics, re.MULTILINE):
-        labels = dict(re.findall(r'(\w+)="([^"]*)"', text))
-        if labels["direction"] == "send":
-            totals[labels["transport"]] += int(value)
+    for connection in connections:
+        totals[connection["transport"]] += connection[name]
     return +totals

@@ -132,6 +132,16 @@ void addTrainingOptions(CLI::App& command, Options& options, std::vector<std::st
                  "--connect-only");
 }
 
+void addRehearsalOptions(CLI::App& command, Rehearsal& rehearsal) {
+  const auto addRank = [&](const char* name, int& rank, const char* help) {
+    command.add_option(name, rank, help)->check(CLI::Range(0, kMaxRanks - 1))->type_name("RANK");
+  };
+  addRank("--late-rank", rehearsal.lateRank,
+          "To rehearse braid report: make this rank late for every collective");
+  addNumber(command, "--late-ms", rehearsal.lateMilliseconds, 1, 60'000, "By so many milliseconds");
+  addRank("--odd-rank", rehearsal.oddRank, "Or have this rank call another collective, which hangs the job");
+}
+
 void addRunOptions(CLI::App& command, Options& options) {
   using enum Network;
   addChoice<Network>(command, "--net", "The network (stock is NCCL's own sockets)",
@@ -217,6 +227,8 @@ void validate(const Options& options) {
           fmt::format("--nodes times --gpus is {}, and must be from 2 to {}", options.ranks(), kMaxRanks));
   require(options.minBytes <= options.maxBytes, "--min-bytes is larger than --max-bytes");
   require(options.root < options.ranks(), fmt::format("--root must be below the {} ranks", options.ranks()));
+  require(std::max(options.rehearsal.lateRank, options.rehearsal.oddRank) < options.ranks(),
+          fmt::format("--late-rank and --odd-rank must be below the {} ranks", options.ranks()));
   require(std::ssize(options.nics) <= options.gpus, "--nics names more NICs than there are GPUs on a node");
   require(options.launchers.empty() || std::ssize(options.launchers) == options.nodes,
           fmt::format("--launcher must be given once for each of the {} nodes", options.nodes));
@@ -257,6 +269,7 @@ void addTryCommand(CLI::App& app) {
   addWorkOptions(command, arguments->options);
   addNumberOptions(command, arguments->options);
   addRunOptions(command, arguments->options);
+  addRehearsalOptions(command, arguments->options.rehearsal);
   addTrainingOptions(command, arguments->options, arguments->dataPaths);
   command.add_option(kRankSocketsOption, arguments->rankSockets)->group("");
   command.footer(

@@ -30,7 +30,8 @@ Job::Job(const Rig& rig, Network network) : rig_(rig), network_(network) {
               .ranks = options.ranks(),
               .bufferBytes = options.bufferBytes(),
               .registerBuffers = options.registerBuffers,
-              .playsKernels = !options.connectOnly};
+              .playsKernels = !options.connectOnly,
+              .rehearsal = options.rehearsal};
   rig.nccl.path().string().copy(setup.ncclPath, sizeof setup.ncclPath - 1);
   rig.workspace.leftoverList().string().copy(setup.leftoverList, sizeof setup.leftoverList - 1);
   rig.workspace.tensorStem().string().copy(setup.tensorStem, sizeof setup.tensorStem - 1);

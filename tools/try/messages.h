@@ -15,6 +15,7 @@
 #include "tools/try/gpu/machine.h"
 #include "tools/try/kernel/layout.h"
 #include "tools/try/kernel/played.h"
+#include "tools/try/rehearsal.h"
 
 namespace braid::tools::rig {
 
@@ -35,6 +36,7 @@ struct Setup {
   size_t bufferBytes;
   bool registerBuffers;
   bool playsKernels;
+  Rehearsal rehearsal;
 };
 
 // A rank keeps a stack of communicators, and orders apply to the top one.

@@ -10,6 +10,7 @@
 #include "tools/try/collective.h"
 #include "tools/try/data/tensor_file.h"
 #include "tools/try/network/link_model.h"
+#include "tools/try/rehearsal.h"
 #include "tuner/profile.h"
 
 namespace braid::tools::rig {
@@ -52,6 +53,7 @@ struct Options {
   std::string algorithm;  // NCCL's spelling; empty leaves the choice to NCCL.
   std::string protocol;
   std::set<Lifecycle> lifecycle;
+  Rehearsal rehearsal;
 
   std::vector<Network> networks{Network::kBraid};
   std::string nccl;

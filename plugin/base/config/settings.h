@@ -19,6 +19,7 @@ struct PortRange {
   uint16_t high;
 };
 
+enum class ProfilerMode : uint8_t { kAuto, kCalls, kOff };
 enum class Compression : uint8_t { kNever, kAuto, kAlways };
 
 inline constexpr size_t kMaxReducers = 256;
@@ -37,6 +38,8 @@ struct Settings {
   Compression compression{};
   bool zeroCopy = false;
   std::string metricsFolder;
+  std::string jobName;
+  ProfilerMode profiler{};
   std::optional<bool> bond;
   bool hasTopologyFile = false;
   bool hasGraphFile = false;

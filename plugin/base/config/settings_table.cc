@@ -87,6 +87,20 @@ Status parseCompression(const std::string& value, Settings& into) {
   return {};
 }
 
+Status parseProfiler(const std::string& value, Settings& into) {
+  std::string choice;
+  BRAID_TRY(parseChoice(value, {"auto", "calls", "0"}, choice));
+  into.profiler = choice == "auto"    ? ProfilerMode::kAuto
+                  : choice == "calls" ? ProfilerMode::kCalls
+                                      : ProfilerMode::kOff;
+  return {};
+}
+
+Status parseJobName(const std::string& value, Settings& into) {
+  into.jobName = value;
+  return {};
+}
+
 // The job may change its working folder later.
 Status parseMetricsFolder(const std::string& value, Settings& into) {
   std::array<char, PATH_MAX> working{};
@@ -440,6 +454,15 @@ constexpr SettingSpec kTable[] = {
      {},
      "A folder for [metrics and flight records](monitoring.md). Without it there are no metrics, and records "
      "of errors and stalls go to `$TMPDIR/braid-UID`"},
+    {"NCCL_BRAID_JOB_NAME",
+     kOwn,
+     parseJobName,
+     {},
+     "The job's name in metrics and records. Without it, the job's id from Slurm, PBS, LSF, torchrun or "
+     "PMIx"},
+    {"NCCL_BRAID_PROFILER", kOwn, parseProfiler, value("auto"),
+     "What records hold of [collectives](monitoring.md#collectives): `auto` the calls, and their times with "
+     "`NCCL_BRAID_METRICS_DIR`; `calls` never the times; 0 nothing"},
     {"NCCL_BRAID_IFNAME",
      kOwn,
      parseOwnInterfaces,

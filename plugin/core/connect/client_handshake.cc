@@ -63,6 +63,7 @@ ClientHandshake::ClientHandshake(const DialPlan& plan, const Path& path, const D
 Status ClientHandshake::describeLane(const DialPlan& plan, Rail& rail) {
   hello_.fabric = rail.info().fabric;
   hello_.name = plan.plane.name;
+  hello_.rank = plan.plane.rank;
   hello_.tuner = plan.plane.tunerDigest;
   auto railList = plan.plane.sockets.railListOf(plan.device);
   BRAID_TRY(railList.status());

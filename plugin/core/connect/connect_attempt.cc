@@ -193,7 +193,7 @@ std::shared_ptr<SendConnection> ConnectAttempt::conclude() {
   auto sender = std::make_shared<SendConnection>(
       PeerPaths{plan.peer, peerName(found_), plan.device,
                 planPaths(plan.plane.host, plan.device, found_.dial->answer()->railList, first),
-                dialFactoryFor(plan), plan.plane.host.settings.peerTimeout},
+                dialFactoryFor(plan), plan.plane.host.settings.peerTimeout, found_.dial->answer()->rank},
       eagerLimits.value_or(wire::eagerLimitsFor(found_.dial->roundTrip())), bulkLanes_);
   // Once it has the commit, the receiver may call.
   plan.plane.directory.addSender({plan.caller, plan.token}, sender);

@@ -64,7 +64,7 @@ ServerHandshake::Outcome ServerHandshake::answerLane(const Directory::Entry& ent
       first == device_.rail(device_.firstFallback).info().fabric) {
     device_ = device_.fallenBack(callerName());
   }
-  Hello reply{.kind = Hello::Kind::kDeclined, .name = plane_.name};
+  Hello reply{.kind = Hello::Kind::kDeclined, .name = plane_.name, .rank = plane_.rank};
   reply.failure = acceptLane(entry.receiver.get(), reply);
   if (!reply.failure.ok()) return decline(std::move(reply));
   plane_.directory.noteFailure(hello().key(), {}, {});
@@ -191,7 +191,8 @@ PeerPaths ServerHandshake::peerPaths() const {
           device_,
           std::move(paths),
           dialFactoryFor({plane_, peer_, device_, hello().caller, hello().token}),
-          plane_.host.settings.peerTimeout};
+          plane_.host.settings.peerTimeout,
+          hello().rank};
 }
 
 // A new socket's buffer always has room for it. If the caller has gone, that shows at the next step.

@@ -8,8 +8,8 @@ void Connection::recordIn(recorder::Recorder& recorder, uint64_t id, const char*
   if constexpr (!recorder::kBuiltIn) return;
   const std::lock_guard lock(mutex_);
   recorder_ = &recorder;
-  statsSlot_ = std::make_shared<recorder::StatsSlot>(
-      recorder::StatsSlot::Identity{id, side_ == Side::kSender, peerPaths_.peerName, device});
+  statsSlot_ = std::make_shared<recorder::StatsSlot>(recorder::StatsSlot::Identity{
+      id, side_ == Side::kSender, peerPaths_.peerName, device, peerPaths_.peerRank});
   publishStats(timing::now());
   recorder.follow(statsSlot_);
 }

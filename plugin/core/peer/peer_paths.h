@@ -12,6 +12,7 @@ struct PeerPaths {
   std::vector<Path> paths;
   std::unique_ptr<DialFactory> dialFactory;
   Duration peerTimeout{};
+  std::string peerRank;  // its launcher's, for a peer that leaves no record
 
   // Fails if this end cannot use the path now.
   Status checkLink(size_t path) const {

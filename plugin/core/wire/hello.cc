@@ -71,6 +71,7 @@ void codeHello(Coder& coder, SomeHello& hello, SomeFailure& failure) {
   for (size_t rail = 0; rail < std::min<size_t>(hello.railList.count, kMaxRails); ++rail)
     coder.values(hello.railList.rails[rail]);
   coder.text(hello.name);
+  coder.text(hello.rank);
   coder.text(hello.tuner.summary);
   coder.text(failure.message);
 }

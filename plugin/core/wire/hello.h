@@ -67,6 +67,7 @@ struct Hello {
   RailList railList;
   TunerDigest tuner;
   std::string name;  // "host (pid 123)"
+  std::string rank;  // the launcher's
   Status failure;
 
   ConnectionKey key() const { return {token, caller}; }

@@ -13,7 +13,7 @@ namespace braid::wire {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handle, the handshake, these packets and their limits, and every transport's framing.
-inline constexpr uint16_t kVersion = 4;
+inline constexpr uint16_t kVersion = 5;
 
 inline constexpr size_t kMaxMessageBytes = INT_MAX;  // NCCL reads sizes back as int
 

@@ -299,8 +299,9 @@ ISOLATED_TEST("the library needs only libc and exports only NCCL's symbols", "[p
   int count = 0;
   for (std::string symbol; symbols >> symbol; ++count)
     EXPECT(symbol.starts_with("ncclNetPlugin_v") || symbol.starts_with("ncclCollNetPlugin_v") ||
-           symbol.starts_with("ncclEnvPlugin_v") || symbol.starts_with("ncclTunerPlugin_v"));
-  EXPECT(count == 7 + 7 + 6 + 1);
+           symbol.starts_with("ncclEnvPlugin_v") || symbol.starts_with("ncclTunerPlugin_v") ||
+           symbol.starts_with("ncclProfiler_v"));
+  EXPECT(count == 7 + 7 + 6 + 1 + 7);
 }
 
 ISOLATED_TEST("once NCCL 2.28 has chosen Braid by name, the default name leads to it too", "[trap15]") {

@@ -129,7 +129,7 @@ class RecipesTest(unittest.TestCase):
         self.assertIn(CARRIED, said)
         self.assertIn("memlock", said)
         self.assertNotIn("memlock 64 KiB", said)
-        self.assertTrue(list(self.folder.glob("braid-1/*.prom")))
+        self.assertTrue(list(self.folder.glob("braid-1/*.routine.json")))
 
     def test_rays_workers_get_braid_from_their_node_and_not_from_vllm(self) -> None:
         # Without this file Ray asks cloud metadata services where it runs, even with its statistics off.

@@ -58,7 +58,7 @@ void Kernel::begin() {
   played_.channels = layout.args.channelMask.of(arguments_.data());
   for (uint64_t mask = played_.channels; mask != 0; mask &= mask - 1) {
     const int id = std::countr_zero(mask);
-    channels_.push_back({Planner(layout, comm_, id), readWork(id, batch)});
+    channels_.push_back({Planner(layout, comm_, id), WorkStamps(layout, comm_, id), readWork(id, batch)});
     batch += layout.batch.bytes;
   }
 }
@@ -109,8 +109,9 @@ std::vector<char> Kernel::readItem(uint32_t offset, size_t bytes) const {
 void Kernel::planNext(Channel& channel) {
   channel.lanes.clear();
   do {
-    const Work& work = channel.work[channel.nextWork++];
-    played_.functions |= work.function.pattern == Pattern::kSendRecv
+    const Work& work = channel.work[channel.nextWork];
+    channel.stamps.start(work.item.data(), work.isSendRecv(), channel.nextWork++ - channel.completedWork);
+    played_.functions |= work.isSendRecv()
                              ? channel.planner.planSendRecv(work.item.data(), channel.lanes)
                              : channel.planner.planCollective(work.function, work.item.data(), channel.lanes);
   } while (channel.nextWork < channel.work.size() && channel.work[channel.nextWork].joinsPrevious);
@@ -118,7 +119,12 @@ void Kernel::planNext(Channel& channel) {
 
 Progress Kernel::advance(Channel& channel) {
   const Progress progress = advanceAll(channel.lanes, [](Lane& lane) { return lane.advance(); });
-  if (progress != Progress::kDone || channel.nextWork == channel.work.size()) return progress;
+  if (progress != Progress::kDone) return progress;
+  for (; channel.completedWork < channel.nextWork; ++channel.completedWork) {
+    const Work& work = channel.work[channel.completedWork];
+    channel.stamps.complete(work.item.data(), work.isSendRecv());
+  }
+  if (channel.nextWork == channel.work.size()) return progress;
   planNext(channel);
   return Progress::kMoved;
 }

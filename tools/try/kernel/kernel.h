@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tools/try/kernel/planner.h"
+#include "tools/try/kernel/work_stamps.h"
 
 namespace braid::tools::rig {
 
@@ -25,11 +26,15 @@ class Kernel {
     Function function;
     std::vector<char> item;
     bool joinsPrevious;  // The sends and receives of a batch run side by side.
+
+    bool isSendRecv() const { return function.pattern == Pattern::kSendRecv; }
   };
   // Channels run side by side, and each takes its work in order.
   struct Channel {
     Planner planner;
+    WorkStamps stamps;
     std::vector<Work> work;
+    size_t completedWork = 0;
     size_t nextWork = 0;
     std::vector<Lane> lanes;
   };

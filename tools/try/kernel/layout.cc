@@ -77,7 +77,7 @@ KernelLayout readKernelLayout(const NcclLibrary& library) {
   const StructReader conn = reader("ncclConnInfo");
   const StructReader fifo = reader("ncclConnFifo");
   const Field renamedRanks = comm.optional("denseToUserRank");  // From 2.31 on.
-  return {
+  KernelLayout layout{
       .args = {args.bytes(), args("comm"), args("channelMask"), args("workStorageType"), args("workMask"),
                args("workBuf")},
       .batch = {batch.bytes(), batch("nextJump"), batch("nextExtends"), batch("workType"), batch("funcId"),
@@ -114,6 +114,11 @@ KernelLayout readKernelLayout(const NcclLibrary& library) {
       .functions = {static_cast<int>(info.enumerator("ncclNumTypes").value_or(0)), version >= 22300,
                     info.enumerator("ncclFuncAllGatherV").has_value()},
   };
+  if (info.structure("ncclDevProfiler")) {
+    layout.profiler = {comm("workStarted"), comm("workCompleted"), channel("workCounter"),
+                       coll("profilerEnabled"), p2p("profilerEnabled")};
+  }
+  return layout;
 }
 
 }  // namespace braid::tools::rig

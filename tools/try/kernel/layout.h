@@ -77,6 +77,9 @@ struct KernelLayout {
     Field mode, offset, size;
   } fifo;
   struct {
+    Field workStarted, workCompleted, workCounter, collEnabled, p2pEnabled;
+  } profiler;  // From 2.27 on.
+  struct {
     int types;
     bool hasPat, hasAllGatherV;
   } functions;

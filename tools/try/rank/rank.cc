@@ -105,12 +105,30 @@ class Rank {
     // Each queued collective holds tens of kilobytes. A real GPU's queue is about as deep.
     constexpr int kMaxQueued = 1000;
     for (int left = order.repeats; left > 0; left -= kMaxQueued) {
-      for (int i = 0; i < std::min(left, kMaxQueued); ++i)
-        workload_.enqueue(nccl_, order.operation, top(), stream_);
+      for (int i = 0; i < std::min(left, kMaxQueued); ++i) enqueue(order);
       awaitStream();
     }
     reply.endNanoseconds = nowNanoseconds();
     reply.played = device_.takePlayed();
+  }
+
+  // NCCL has connected by the time of the timed runs, so an odd call hangs in its kernel, as in a real job.
+  void enqueue(const Order& order) {
+    const Rehearsal& rehearsal = setup_.rehearsal;
+    if (setup_.rank == rehearsal.lateRank) keepGpuBusy(std::chrono::milliseconds(rehearsal.lateMilliseconds));
+    Operation operation = order.operation;
+    if (setup_.rank == rehearsal.oddRank && order.kind == Order::Kind::kTime) {
+      operation.collective =
+          operation.collective == Collective::kBroadcast ? Collective::kReduce : Collective::kBroadcast;
+    }
+    workload_.enqueue(nccl_, operation, top(), stream_);
+  }
+
+  void keepGpuBusy(std::chrono::nanoseconds time) {
+    stream_.submit([time, end = int64_t{0}]() mutable {
+      if (end == 0) end = nowNanoseconds() + time.count();
+      return nowNanoseconds() < end ? Progress::kWaiting : Progress::kDone;
+    });
   }
 
   void awaitStream() {

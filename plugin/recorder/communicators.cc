@@ -1,0 +1,55 @@
+#include "plugin/recorder/communicators.h"
+
+namespace braid::recorder {
+namespace {
+
+constexpr int kClosedOnesKept = 8;
+constexpr size_t kMaxHistories = 64;
+
+void addTo(Communicators::Totals& totals, const Communicator::Summary& summary) {
+  totals.open += summary.closed ? 0 : 1;
+  totals.everOpened = true;
+  totals.collectives +=
+      summary.timing == Communicator::Timing::kNone ? summary.called : summary.finished.number;
+  totals.seconds += summary.finished.seconds;
+  if (summary.runningSince)
+    totals.runningSince = std::min(*summary.runningSince, totals.runningSince.value_or(Time::max()));
+}
+
+}  // namespace
+
+Communicator& Communicators::open(const Communicator::Identity& identity) {
+  const std::lock_guard lock(mutex_);
+  const auto isClosed = [](const auto& communicator) { return communicator->summary().closed; };
+  if (std::ranges::count_if(all_, isClosed) > kClosedOnesKept) {
+    const auto oldest = std::ranges::find_if(all_, isClosed);
+    addTo(reused_, (*oldest)->summary());
+    std::rotate(oldest, oldest + 1, all_.end());
+  } else {
+    all_.push_back(std::make_unique<Communicator>());
+  }
+  all_.back()->open(identity, Clock::now());
+  return *all_.back();
+}
+
+Communicators::Totals Communicators::totals() const {
+  const std::lock_guard lock(mutex_);
+  Totals totals = reused_;
+  for (const auto& communicator : all_) addTo(totals, communicator->summary());
+  return totals;
+}
+
+std::vector<Communicator::History> Communicators::histories() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<Time, const Communicator*>> byLastCall;
+  byLastCall.reserve(all_.size());
+  for (const auto& communicator : all_)
+    byLastCall.emplace_back(communicator->summary().lastCalled, communicator.get());
+  std::ranges::sort(byLastCall, std::greater());
+  std::vector<Communicator::History> histories(std::min(byLastCall.size(), kMaxHistories));
+  for (size_t index = 0; index < histories.size(); ++index)
+    histories[index] = byLastCall[index].second->history();
+  return histories;
+}
+
+}  // namespace braid::recorder
