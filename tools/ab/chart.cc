@@ -162,13 +162,4 @@ std::string armClasses(size_t arm) {
   return fmt::format("c{}{}", (arm - 1) % kColours + 1, arm > kColours ? " dashed" : "");
 }
 
-std::string escapeHtml(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    escaped += special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return escaped;
-}
-
 }  // namespace braid::ab

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/common/html.h"
+
 namespace braid::ab {
 
 struct ChartPoint {
@@ -36,6 +38,6 @@ std::string svgOf(const Chart& chart);
 // The classes that give an arm its colour and dashes.
 std::string armClasses(size_t arm);
 
-std::string escapeHtml(std::string_view text);
+using tools::escapeHtml;
 
 }  // namespace braid::ab

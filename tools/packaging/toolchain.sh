@@ -3,7 +3,7 @@
 
 readonly glibc_floor=2.28
 conda_platform=linux-$(uname -m | sed s/x86_64/64/)
-readonly linked_in=(cli11=2.3.2 fmt=9.1.0 nlohmann_json=3.11.2 elfutils=0.188 zlib=1 libsodium=1.0.18)
+readonly linked_in=(cli11=2.3.2 fmt=9.1.0 nlohmann_json=3.11.2 rapidjson=1.1.0.post20240409 elfutils=0.188 zlib=1 libsodium=1.0.18)
 readonly toolchain_packages=(
   "gxx_impl_$conda_platform=12.4" "sysroot_$conda_platform=$glibc_floor" "${linked_in[@]}"
   rdma-core=65 libfabric=1.22 python=3.12 pip wheel meson-python=0.20 ninja pkg-config

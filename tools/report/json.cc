@@ -1,81 +1,13 @@
-// All of `braid report` that reads or writes JSON, since that library is slow to compile.
+// All of `braid report` that writes JSON, since that library is slow to compile.
 #include <nlohmann/json.hpp>
 
-#include "plugin/base/util/text.h"
+#include "tools/report/groups.h"
 #include "tools/report/output.h"
 
 namespace braid::tools::report {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr int kNewestRecordVersion = 1;
-constexpr int kMaxDepth = 8;
-
-// It will be printed, so it must not steer a terminal.
-std::string textAt(const Json& object, const char* name) {
-  return printable(object.at(name).get<std::string>());
-}
-
-// Records of release 0.1.0 have these two facts only in words.
-void readOldWording(RecordedConnection& connection) {
-  const auto says = [&](const char* words) { return connection.failure.find(words) != std::string::npos; };
-  connection.failureCode = says("was closed")                  ? "closed"
-                           : says("unreachable on every rail") ? "unreachable"
-                           : says("process has ended")         ? "peer-ended"
-                                                               : "";
-  connection.cutOff = connection.waitingFor == "a path to the peer";
-}
-
-RecordedConnection connectionOf(const Json& object) {
-  const std::string peer = textAt(object, "peer");
-  RecordedConnection connection{.id = textAt(object, "id"),
-                                .sends = object.at("direction") == "send",
-                                .peer = peer.substr(0, peer.find(" at ")),
-                                .senderRank = object.at("sender_rank"),
-                                .device = textAt(object, "device"),
-                                .nic = textAt(object, "nic"),
-                                .state = textAt(object, "state"),
-                                .waitingFor = textAt(object, "waiting_for"),
-                                .failure = textAt(object, "failure"),
-                                .opened = object.at("opened"),
-                                .moved = object.at("moved"),
-                                .openRequests = object.at("open_requests"),
-                                .messages = object.at("messages"),
-                                .bytes = object.at("bytes"),
-                                .transferBytes = object.at("transfer_bytes"),
-                                .transferSeconds = object.at("transfer_seconds"),
-                                .retransmits = object.at("retransmits")};
-  if (object.contains("failure_code")) {
-    connection.failureCode = textAt(object, "failure_code");
-    connection.cutOff = object.at("cut_off");
-  } else {
-    readOldWording(connection);
-  }
-  for (const Json& event : object.at("events"))
-    connection.events.push_back({event.at("time"), textAt(event, "text")});
-  return connection;
-}
-
-Record recordOf(const Json& object) {
-  Record record{
-      .kind = textAt(object, "kind"),
-      .reason = textAt(object, "reason"),
-      .process = textAt(object, "host") + " (pid " + std::to_string(object.at("pid").get<int>()) + ")",
-      .id = object.contains("id") ? textAt(object, "id") : "",
-      .node = textAt(object, "node"),
-      .rank = textAt(object, "rank"),
-      .gpu = textAt(object, "gpu"),
-      .started = object.at("started"),
-      .written = object.at("written"),
-      .paused = object.at("paused"),
-      .pausedSeconds = object.at("paused_seconds")};
-  for (const Json& sample : object.at("samples"))
-    record.samples.push_back({sample.at(0), sample.at(1), sample.at(2)});
-  for (const Json& connection : object.at("connections"))
-    record.connections.push_back(connectionOf(connection));
-  return record;
-}
 
 class Trace {
  public:
@@ -105,6 +37,8 @@ class Trace {
         add({{"ph", "i"}, {"s", "t"}, {"name", event.text}, {"ts", at(event.time)}},
             threadOf(job, connection));
     }
+    for (const RecordedCommunicator& communicator : latest.communicators)
+      addCalls(communicator, latest.written);
     const Record* stall = process.ofKind("stall");
     for (const RecordedConnection& connection : (stall != nullptr ? *stall : latest).connections) {
       if (connection.openRequests > 0) {
@@ -129,6 +63,15 @@ class Trace {
     add({{"ph", "X"}, {"name", name}, {"ts", at(from)}, {"dur", std::max(at(to) - at(from), 0.0)}}, thread);
   }
 
+  void addCalls(const RecordedCommunicator& communicator, double written) {
+    add({{"ph", "M"}, {"name", "thread_name"}, {"args", {{"name", "communicator " + communicator.id}}}},
+        ++lastThread_);
+    for (const RecordedCall& call : communicator.calls) {
+      if (call.entered > 0)
+        addSlice(textOf(call), call.entered, call.isRunning() ? written : call.left, lastThread_);
+    }
+  }
+
   // Perfetto wants thread ids that no other process has.
   int threadOf(const Job& job, const RecordedConnection& connection) {
     const auto [place, isNew] = threads_.try_emplace({connection.id, connection.sends}, lastThread_ + 1);
@@ -148,38 +91,20 @@ class Trace {
 
 }  // namespace
 
-Record parseRecord(std::string_view text) {
-  const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kMaxDepth) throw std::runtime_error("it is not a flight record of Braid");
-    return true;
-  };
-  const Json object = Json::parse(text.begin(), text.end(), shallow, false);
-  if (object.is_discarded()) {
-    const bool ours = text.substr(0, 100).find("\"braid_flight_record\"") != std::string_view::npos;
-    throw std::runtime_error(ours           ? "it is cut short or damaged"
-                             : text.empty() ? "it is empty"
-                                            : "it is not a flight record of Braid");
+std::string jsonOf(const Report& report) {
+  Json all{{"format_version", 1},        {"job", report.job.name()},
+           {"state", report.life.state}, {"findings", Json::array()},
+           {"processes", Json::array()}, {"missing_ranks", report.job.missingRanks()},
+           {"skipped", Json::array()}};
+  for (const Skipped& skipped : report.skipped) all["skipped"].push_back(skipped.file);
+  for (const Finding& finding : report.findings) {
+    all["findings"].push_back({{"kind", finding.kind},
+                               {"cause", finding.cause},
+                               {"culprit", finding.culprit},
+                               {"collective", finding.collective},
+                               {"evidence", finding.evidence}});
   }
-  if (!object.is_object() || !object.contains("braid_flight_record"))
-    throw std::runtime_error("it is not a flight record of Braid");
-  try {
-    if (const int version = object.at("braid_flight_record"); version > kNewestRecordVersion)
-      throw std::runtime_error("it has version " + std::to_string(version) +
-                               "; use the release that wrote it");
-    return recordOf(object);
-  } catch (const Json::exception& error) {
-    throw std::runtime_error("it is damaged: " + printable(std::string(error.what())));
-  }
-}
-
-std::string jsonOf(const Job& job, const std::vector<Finding>& findings,
-                   const std::vector<std::string>& skipped) {
-  Json all{
-      {"format_version", 1}, {"findings", Json::array()}, {"processes", Json::array()}, {"skipped", skipped}};
-  for (const Finding& finding : findings)
-    all["findings"].push_back(
-        {{"kind", finding.kind}, {"culprit", finding.culprit}, {"evidence", finding.evidence}});
-  for (const auto& [name, process] : job.processes()) {
+  for (const auto& [name, process] : report.job.processes()) {
     Json files = Json::array();
     for (const Record& record : process.records) files.push_back(record.file);
     all["processes"].push_back({{"process", name}, {"label", process.label}, {"files", files}});

@@ -1,12 +1,18 @@
+report_core = static_library(
+  'report_core',
+  'absence.cc', 'charts.cc', 'clocks.cc', 'diagnosis.cc', 'groups.cc', 'job.cc', 'lateness.cc', 'mismatch.cc', 'namesakes.cc',
+  'output_text.cc', 'page.cc', 'record.cc', 'report.cc', 'stall.cc', 'summary.cc', 'watch.cc',
+  dependencies: [tools_common, dependency('RapidJSON', include_type: 'system')],
+  link_with: base,
+)
+
 report_command = declare_dependency(
-  link_with: [
-    static_library(
-      'report_command',
-      'command.cc', 'diagnosis.cc', 'job.cc', 'json.cc', 'namesakes.cc', 'output_text.cc', 'stall.cc',
-      dependencies: [tools_common, cli11, json],
-      override_options: unoptimized,
-    ),
-    base,
-  ],
+  link_with: static_library(
+    'report_command',
+    'command.cc', 'json.cc',
+    dependencies: [tools_common, cli11, json],
+    link_with: report_core,
+    override_options: unoptimized,
+  ),
   dependencies: tools_common,
 )

@@ -22,12 +22,17 @@ std::string withId(const std::string& name, const std::string& id) {
 std::set<std::string> separateNamesakes(std::vector<Record>& records) {
   std::set<std::string> shared;
   std::map<std::string, std::string> firstIds;
-  std::map<End, std::string> owners;
   for (const Record& record : records) {
     if (firstIds.try_emplace(record.process, record.id).first->second != record.id)
       shared.insert(record.process);
-    for (const RecordedConnection& connection : record.connections)
-      owners[{record.process, connection.id, connection.sends}] = record.id;
+  }
+  std::map<End, std::string> owners;
+  for (const Record& record : records) {
+    const bool isShared = shared.contains(record.process);
+    for (const RecordedConnection& connection : record.connections) {
+      if (isShared || connection.peer == record.process)
+        owners[{record.process, connection.id, connection.sends}] = record.id;
+    }
   }
   // A process that talks to itself holds both ends. Otherwise the peer is a namesake without a record.
   for (const Record& record : records) {
@@ -38,6 +43,7 @@ std::set<std::string> separateNamesakes(std::vector<Record>& records) {
     }
   }
   for (Record& record : records) {
+    if (shared.empty()) break;
     if (shared.contains(record.process)) record.process = withId(record.process, record.id);
     for (RecordedConnection& connection : record.connections) {
       if (!shared.contains(connection.peer)) continue;

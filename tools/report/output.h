@@ -1,13 +1,17 @@
 #pragma once
 
-#include "tools/report/diagnosis.h"
+#include "tools/report/report.h"
 
 namespace braid::tools::report {
 
-std::string textOf(const Job& job, const std::vector<Finding>& findings);
-std::string jsonOf(const Job& job, const std::vector<Finding>& findings,
-                   const std::vector<std::string>& skipped);
+std::string textOf(const Report& report);
+std::string jsonOf(const Report& report);
+// One page that needs no other file.
+std::string pageOf(const Report& report);
 // In the JSON trace format that Perfetto opens.
 std::string traceOf(const Job& job);
+
+// Redraws the terminal until a signal comes.
+void watch(const std::vector<std::string>& folders);
 
 }  // namespace braid::tools::report

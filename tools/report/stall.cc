@@ -3,15 +3,16 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "tools/report/diagnosis.h"
 
 namespace braid::tools::report {
 namespace {
 
-// A stall record is written again this often while the stall lasts, and the hosts' clocks may differ.
+// A stall record is written again within this time while the stall lasts.
 constexpr double kSecondsOfOneStall = 15;
-constexpr double kSecondsToNoticeAStop = 1;
+constexpr size_t kMaxLinks = 1000;
 
 struct Wait {
   const Record* record;
@@ -34,38 +35,46 @@ class Stall {
     recent_ = newest.written - kSecondsOfOneStall;
     const double earliest = std::max(began_, recent_);
     for (const Record* record : records) {
-      if (record->written >= earliest || (record->written >= began_ && !movedOn(*record))) add(*record);
+      if (record->written < began_) continue;
+      const bool moved = movedOn(*record);
+      if (record->written >= earliest || !moved) add(*record, moved);
     }
   }
 
   bool exists() const { return !waits_.empty(); }
-  bool ended() const {
-    return std::ranges::all_of(waits_, [&](const Wait& wait) { return movedOn(*wait.record); });
-  }
+  bool ended() const { return ended_; }
 
   std::vector<Finding> findings() const {
-    for (const auto& found : {cutLinks(), absentees(), frozenWaiters(), stuckLinks()}) {
-      if (!found.empty()) return found;
+    for (const auto find : {&Stall::cutLinks, &Stall::absentees, &Stall::frozenWaiters, &Stall::stuckLinks}) {
+      if (std::vector<Finding> found = (this->*find)(); !found.empty()) return found;
     }
     const Wait& oldest =
         *std::ranges::min_element(waits_, {}, [](const Wait& wait) { return wait.connection->moved; });
     return {
-        {"deadlock", job_.process(oldest.connection->peer).label,
+        {"deadlock", "deadlock", job_.process(oldest.connection->peer).label,
          "Every rank waits for another, so they have probably made different NCCL calls. The oldest wait: " +
              textOf(oldest)}};
   }
 
  private:
-  void add(const Record& record) {
+  static std::string hostOf(const std::string& name) { return name.substr(0, name.find(" (pid ")); }
+
+  // A rank that waits only within its node has a stall record too, with no connection that waits.
+  void add(const Record& record, bool moved) {
     waiting_.insert(record.process);
+    waitingHosts_.insert(hostOf(record.process));
+    const size_t before = waits_.size();
     for (const RecordedConnection& connection : record.connections) {
       if (connection.state == "stalled" || connection.state == "waiting")
         waits_.push_back({&record, &connection});
     }
+    ended_ &=
+        moved || std::ranges::none_of(waits_.begin() + static_cast<ptrdiff_t>(before), waits_.end(),
+                                      [](const Wait& wait) { return wait.connection->state == "stalled"; });
   }
 
   bool movedOn(const Record& stalled) const {
-    std::map<std::pair<std::string, bool>, uint64_t> later;
+    std::map<std::pair<std::string_view, bool>, uint64_t> later;
     for (const RecordedConnection& connection : job_.process(stalled.process).latest()->connections)
       later[{connection.id, connection.sends}] = connection.messages;
     return std::ranges::any_of(stalled.connections, [&](const RecordedConnection& connection) {
@@ -86,11 +95,12 @@ class Stall {
       if (!wait.connection->cutOff) continue;
       cutOffFrom[wait.connection->peer].insert(wait.record->process);
       if (cutOffFrom[wait.record->process].insert(wait.connection->peer).second)
-        links.push_back({"link", linkText(job_, wait.record->process, *wait.connection), textOf(wait)});
+        links.push_back(
+            {"link", "cut", linkText(job_, wait.record->process, *wait.connection), textOf(wait)});
     }
     for (const auto& [name, peers] : cutOffFrom) {
       if (links.size() > 1 && peers.size() == links.size())
-        return {{"rank", job_.process(name).label,
+        return {{"rank", "cut", job_.process(name).label,
                  fmt::format("No rail leads between it and {} peers", peers.size())}};
     }
     return links;
@@ -121,8 +131,8 @@ class Stall {
                    const std::string& wait) const {
     const Job::Process& process = job_.process(name);
     const auto add = [&](Absence absence, const std::string& why) {
-      found[absence].push_back(
-          {"rank", process.label, fmt::format("{}. {}; {} in all are waiting", why, wait, waiting_.size())});
+      found[absence].push_back({"rank", absence == Absence::kSilent ? "stopped" : "absent", process.label,
+                                fmt::format("{}. {}; {} in all are waiting", why, wait, waiting_.size())});
     };
     const Record* latest = process.latest();
     if (latest == nullptr) {
@@ -160,7 +170,7 @@ class Stall {
       const double silence = wait.record->written - process.latest()->written;
       if (silence > kSecondsOfOneStall && seen.insert(name).second) {
         frozen.push_back(
-            {"rank", process.label,
+            {"rank", "stopped", process.label,
              fmt::format("It was waiting too, but then wrote nothing for {:.0f} s: its process is "
                          "stopped or frozen. {}",
                          silence, textOf(wait))});
@@ -169,23 +179,21 @@ class Stall {
     return frozen;
   }
 
-  bool besideAWaiter(const std::string& name) const {
-    const std::string host = name.substr(0, name.find(" (pid ") + 1);
-    return std::ranges::any_of(waiting_, [&](const std::string& waiter) { return waiter.starts_with(host); });
-  }
+  bool besideAWaiter(const std::string& name) const { return waitingHosts_.contains(hostOf(name)); }
 
   // Both ends want the same message to pass.
   std::vector<Finding> stuckLinks() const {
-    std::set<std::string> received;
+    std::unordered_set<std::string_view> received;
     for (const Wait& wait : waits_) {
       if (!wait.connection->sends && wait.connection->state == "stalled")
         received.insert(wait.connection->id);
     }
     std::vector<Finding> links;
     for (const Wait& wait : waits_) {
+      if (links.size() == kMaxLinks) break;
       if (wait.connection->sends && wait.connection->state == "stalled" &&
           received.contains(wait.connection->id)) {
-        links.push_back({"link", linkText(job_, wait.record->process, *wait.connection),
+        links.push_back({"link", "cut", linkText(job_, wait.record->process, *wait.connection),
                          "Both ends have requests open, and none finishes. " + textOf(wait)});
       }
     }
@@ -195,13 +203,15 @@ class Stall {
   const Job& job_;
   double began_ = 0;
   double recent_ = 0;  // a process that still waits has written since
-  std::set<std::string> waiting_;
+  bool ended_ = true;
+  std::unordered_set<std::string> waiting_;
+  std::unordered_set<std::string> waitingHosts_;
   std::vector<Wait> waits_;
 };
 
 }  // namespace
 
-std::vector<Finding> findStall(const Job& job, bool& ended) {
+std::vector<Finding> findNetworkStall(const Job& job, bool& ended) {
   const Stall stall(job);
   if (!stall.exists()) return {};
   ended = stall.ended();
