@@ -1,4 +1,4 @@
-// The timers of connecting, liveness and recovery, and their clock. docs/architecture.md lists the main ones.
+// The timers of connecting, liveness and recovery, and their clock.
 #pragma once
 
 #include "plugin/base/util/clock.h"
