@@ -1,4 +1,5 @@
-// Prints the tables of docs/recovery.md. Run it on a quiet machine, from the top of the repository.
+// Prints the stalls of docs/performance.md, and the bonding figures of docs/recovery.md.
+// Run it on a quiet machine, from the top of the repository.
 // Usage: fault_benchmark [stalls|bonding|all-reduce]
 #include <arpa/inet.h>
 
