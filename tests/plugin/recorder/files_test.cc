@@ -107,14 +107,16 @@ ISOLATED_TEST("the metrics count what happened, and promtool accepts them", "") 
                   fileEndingIn(folder, ".prom")});
   expect(checked.status == 0, (checked.out + checked.err).c_str(), __FILE__, __LINE__);
 
-  // The dashboard asks only for what is there.
-  const std::string dashboard = textEndingIn(testSetting("BRAID_TEST_DASHBOARDS"), "grafana-dashboard.json");
+  // The dashboard and the alerts ask only for series and labels that are there.
+  const std::string queries = textEndingIn(testSetting("BRAID_TEST_DASHBOARDS"), "grafana-dashboard.json") +
+                              textEndingIn(testSetting("BRAID_TEST_DASHBOARDS"), "prometheus-alerts.yml");
   size_t names = 0;
-  for (size_t start = 0; (start = dashboard.find("braid_", start + 1)) != std::string::npos; ++names) {
+  for (size_t start = 0; (start = queries.find("braid_", start + 1)) != std::string::npos; ++names) {
     const std::string name =
-        dashboard.substr(start, dashboard.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", start) - start);
-    expect(has(metrics, "\n" + name + "{") || has(metrics, "# TYPE " + name + " "), name.c_str(), __FILE__,
-           __LINE__);
+        queries.substr(start, queries.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", start) - start);
+    expect(
+        has(metrics, "\n" + name + "{") || has(metrics, "# TYPE " + name + " ") || has(metrics, name + "=\""),
+        name.c_str(), __FILE__, __LINE__);
   }
   EXPECT(names >= 10);
 }
