@@ -1,6 +1,6 @@
 tuner_input_tests = executable(
   'tuner_input_tests',
-  'check_test.cc', 'detection_test.cc', 'profile_test.cc', 'rules_test.cc',
+  'check_test.cc', 'detection_test.cc', 'profile_test.cc', 'rules_test.cc', 'shadows_test.cc',
   link_with: tuner,
   dependencies: test_main,
   override_options: test_options,
