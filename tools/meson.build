@@ -1,9 +1,13 @@
 cli11 = dependency('CLI11', include_type: 'system')
 fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
+# For optimised files. Under the same names, the linker might take the unoptimised copies of its templates.
+optimized_json = declare_dependency(dependencies: json, compile_args: '-Dnlohmann=nlohmann_optimized')
 elfutils = [dependency('libelf'), dependency('libdw')]
-# For files that include CLI11 or json: optimising those multiplies the build time, and nothing timed uses them.
+# Optimising CLI11 or json multiplies a file's build time. Not for code that is timed or reads large inputs.
 unoptimized = ['optimization=0', 'debug=false']
+# For files that read large JSON, whose debug information is slow to make.
+without_debug = ['debug=false']
 
 subdir('common')
 subdir('try')

@@ -5,19 +5,19 @@
 namespace braid::results {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 template <class T>
-Json orNull(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
+OrderedJson orNull(const std::optional<T>& value) {
+  return value ? OrderedJson(*value) : OrderedJson();
 }
 
 template <class T>
-Json nullIfUnset(const T& value) {
-  return value == T{} ? Json() : Json(value);
+OrderedJson nullIfUnset(const T& value) {
+  return value == T{} ? OrderedJson() : OrderedJson(value);
 }
 
-Json timingJson(const Timing& timing) {
+OrderedJson timingJson(const Timing& timing) {
   return {{"time_us", timing.microseconds},
           {"algbw_gb_s", timing.algorithmBandwidth},
           {"busbw_gb_s", timing.busBandwidth},
@@ -25,16 +25,16 @@ Json timingJson(const Timing& timing) {
           {"error", orNull(timing.largestError)}};
 }
 
-Json tableJson(const Table& table) {
-  Json rows = Json::array();
+OrderedJson tableJson(const Table& table) {
+  OrderedJson rows = OrderedJson::array();
   for (const Row& row : table.rows) {
-    Json& cells = rows.emplace_back(Json{{"bytes", row.bytes},
-                                         {"count", row.count},
-                                         {"type", row.type},
-                                         {"redop", nullIfUnset(row.reduction)},
-                                         {"root", orNull(row.root)}});
+    OrderedJson& cells = rows.emplace_back(OrderedJson{{"bytes", row.bytes},
+                                                       {"count", row.count},
+                                                       {"type", row.type},
+                                                       {"redop", nullIfUnset(row.reduction)},
+                                                       {"root", orNull(row.root)}});
     cells.update(timingJson(row.outOfPlace));
-    cells["in_place"] = row.inPlace ? timingJson(*row.inPlace) : Json();
+    cells["in_place"] = row.inPlace ? timingJson(*row.inPlace) : OrderedJson();
   }
   return {{"collective", nullIfUnset(table.collective)},
           {"nodes", nullIfUnset(table.nodes)},
@@ -47,9 +47,9 @@ Json tableJson(const Table& table) {
 }  // namespace
 
 std::string jsonOf(std::span<const Log> logs) {
-  Json files = Json::array();
+  OrderedJson files = OrderedJson::array();
   for (const Log& log : logs) {
-    Json facts = Json::object(), runs = Json::array();
+    OrderedJson facts = OrderedJson::object(), runs = OrderedJson::array();
     for (const auto& [fact, values] : log.evidence.facts()) {
       for (const auto& [value, hosts] : values) facts[fact].push_back(value);
     }
@@ -57,7 +57,8 @@ std::string jsonOf(std::span<const Log> logs) {
     files.push_back(
         {{"file", log.file}, {"facts", facts}, {"warnings", log.warnings}, {"runs", std::move(runs)}});
   }
-  return Json{{"version", 1}, {"logs", std::move(files)}}.dump(2, ' ', true, Json::error_handler_t::replace) +
+  return OrderedJson{{"version", 1}, {"logs", std::move(files)}}.dump(2, ' ', true,
+                                                                      OrderedJson::error_handler_t::replace) +
          "\n";
 }
 

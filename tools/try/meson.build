@@ -45,10 +45,15 @@ try_command = declare_dependency(
     link_whole: static_library(
       'try_command_line',
       'command.cc',
-      'data/safetensors.cc',
       link_with: tuner,
-      dependencies: [tools_common, cli11, json],
+      dependencies: [tools_common, cli11],
       override_options: unoptimized,
+    ),
+    link_with: static_library(
+      'try_safetensors',
+      'data/safetensors.cc',
+      dependencies: [tools_common, optimized_json],
+      override_options: without_debug,
     ),
     dependencies: [tools_common, cli11, threads],
   ),

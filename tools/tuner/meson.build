@@ -2,7 +2,6 @@ tuner_command = declare_dependency(
   link_with: static_library(
     'tuner_command',
     'check.cc',
-    'command.cc',
     'contest.cc',
     'explain.cc',
     'fit.cc',
@@ -11,8 +10,13 @@ tuner_command = declare_dependency(
     'validate.cc',
     'verdict.cc',
     link_with: tuner,
-    dependencies: [tools_common, ab_command, cli11],
-    override_options: unoptimized,
+    link_whole: static_library(
+      'tuner_command_line',
+      'command.cc',
+      dependencies: [tools_common, cli11],
+      override_options: unoptimized,
+    ),
+    dependencies: [tools_common, ab_command],
   ),
   dependencies: [tools_common, try_command],
 )
