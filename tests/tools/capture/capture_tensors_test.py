@@ -8,6 +8,8 @@ from pathlib import Path
 
 import capture_tensors
 
+from tests.system.install.installation import run_cases
+
 
 def refusal(*arguments: str) -> str:
     """Without site packages, so that torch is never there."""
@@ -34,4 +36,4 @@ class CaptureTensorsTest(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    sys.exit(run_cases(CaptureTensorsTest))
