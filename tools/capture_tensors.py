@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
-"""Captures what training would send, from a Hugging Face language model, for `braid try --data`.
+"""Captures what training would send, from a Hugging Face language model, for
+`braid try --data`.
 
-Needs torch and transformers, and no GPU. Each file holds up to 16 MiB of raw values, and its name ends in
-their type. In a gradient's name, `r1` is one rank's share of the average and `r4` the sum of four shares.
+Needs torch and transformers, and no GPU. Each file holds up to 16 MiB of raw
+values, and its name ends in their type. In a gradient's name, `r1` is one
+rank's share of the average and `r4` the sum of four shares.
 """
 
 from __future__ import annotations
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
+EXAMPLES = """\
+Examples:
+  python tools/capture_tensors.py distilbert/distilgpt2 tensors
+  braid try --net both --rate-mbit 1000 --data tensors/grads.r1.bf16"""
 RANKS = 4
 SEQUENCES = 2
 SEQUENCE_TOKENS = 128
@@ -110,10 +116,14 @@ def save(values: Tensor, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("model", help="a name on the hub, such as distilbert/distilgpt2, or a model's folder")
     parser.add_argument("folder", type=Path, help="a new or empty folder for the files")
-    parser.add_argument("--text", type=Path, help="UTF-8 text to train on (default: Python's own manual)")
+    parser.add_argument(
+        "--text", type=Path, metavar="FILE", help="UTF-8 text to train on (default: Python's own manual)"
+    )
     arguments = parser.parse_args()
     try:
         if arguments.folder.exists() and any(arguments.folder.iterdir()):

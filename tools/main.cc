@@ -6,6 +6,7 @@
 #include "plugin/version/version.h"
 #include "tools/ab/command.h"
 #include "tools/bench/command.h"
+#include "tools/common/plain_help.h"
 #include "tools/common/terminal.h"
 #include "tools/doctor/command.h"
 #include "tools/manual/command.h"
@@ -20,7 +21,8 @@ int main(int argc, char** argv) {
   try {
     braid::tools::preloadEnvPluginOfWheel();
     CLI::App app{"Braid: a network plugin for NCCL", "braid"};
-    app.set_version_flag("--version", std::string("braid ") + braid::kBuildVersion);
+    app.set_version_flag("--version", std::string("braid ") + braid::kBuildVersion)
+        ->description("Print the version and exit");
     app.require_subcommand(0, 1);
     app.failure_message([](const CLI::App* command, const CLI::Error& error) {
       return CLI::FailureMessage::simple(command, {error.get_name(), braid::tools::asText(error.what())});
@@ -34,6 +36,12 @@ int main(int argc, char** argv) {
     braid::tools::addAbCommand(app, {argv, argv + argc});
     braid::tools::addReducerCommand(app);
     braid::tools::addReportCommand(app);
+    // After the subcommands, which would inherit it.
+    app.footer(
+        "Examples:\n"
+        "  braid doctor           # is this host ready for Braid?\n"
+        "  braid try --net both   # run NCCL on Braid and on its own sockets");
+    braid::tools::usePlainHelp(app);
 
     try {
       app.parse(argc, argv);

@@ -110,17 +110,17 @@ void runCommand(const CLI::App& command, const Options& options) {
 
 void addProgramOptions(CLI::App& command, Sources& sources) {
   command.add_flag("--stock", sources.stock,
-                   "Compare Braid with stock NCCL; any --arm is a further arm on Braid");
+                   "Compare Braid with stock NCCL; each --arm is compared too, on Braid");
   command
       .add_option_function<std::string>(
           "--metric", [&sources](const std::string& text) { sources.metric.pattern = text; },
-          "Take a figure from any program's output; the one group holds the number")
+          "Take a figure from any program's output; put parentheses around the number")
       ->type_name("REGEX");
   command
       .add_option_function<int>(
           "--skip", [&sources](int count) { sources.metric.skip = count; },
-          "Leave out a run's first matches, as warm-up")
-      ->check(CLI::Range(0, 1'000'000'000).description(""));
+          "Leave out this many of a run's first matches, as warm-up")
+      ->check(CLI::Range(0, 1'000'000'000));
   command.add_flag("--higher-is-better", sources.metric.higherIsBetter,
                    "The figure is a rate, such as tokens a second");
 }
@@ -130,13 +130,18 @@ void addProgramOptions(CLI::App& command, Sources& sources) {
 void addSourceOptions(CLI::App& command, Sources& sources) {
   command
       .add_option("--arm", sources.arms,
-                  "'[NAME:] VARIABLE=VALUE ...', once for each arm, the baseline first")
+                  "One set of variables to compare, such as 'tree: NCCL_ALGO=Tree'; the name is optional. "
+                  "Give it once for each set, the baseline first")
       ->type_name("ARM")
       ->allow_extra_args(false);
-  command.add_option("--logs", sources.logs, "An arm's saved logs, once for each arm")->type_name("LOG");
-  command.add_option("--collective", sources.collective, "For old logs that name none, such as all_reduce")
+  command.add_option("--logs", sources.logs, "The saved logs of one arm; give it once for each arm")
+      ->type_name("LOG");
+  command
+      .add_option("--collective", sources.collective,
+                  "The collective of old logs that name none, such as all_reduce")
       ->type_name("NAME");
-  command.add_flag("--unchecked", sources.unchecked, "Only warn if a log contradicts its arm");
+  command.add_flag("--unchecked", sources.unchecked,
+                   "Only warn if a log shows other variables than its arm has");
 }
 
 }  // namespace braid::ab
@@ -152,24 +157,28 @@ void addAbCommand(CLI::App& app, std::span<char*> words) {
       *app.add_subcommand("ab", "Compare sets of variables by running a command, or from saved logs");
   command
       .add_option("SOURCE", options->sources.paths,
-                  "-- COMMAND..., or a folder of braid ab, or each arm's file or folder")
+                  "The command to run, after --; or a folder that braid ab made; or a saved log or folder "
+                  "for each arm")
       ->type_name("");
   ab::addProgramOptions(command, options->sources);
   ab::addSourceOptions(command, options->sources);
   command.add_option("--rounds", options->rounds, "Runs of each arm")
-      ->check(CLI::Range(2, ab::kMaxRounds).description(""))
+      ->check(CLI::Range(2, ab::kMaxRounds))
       ->capture_default_str();
   command.add_option("--timeout", options->running.timeoutSeconds, "Seconds that a run may take")
-      ->check(CLI::Range(1, 1'000'000).description(""));
+      ->check(CLI::Range(1, 1'000'000));
   command.add_option("-o,--out", options->running.folder, "A new folder for the logs and the page")
       ->type_name("DIR");
-  command.add_option("--html", options->page, "Where the page goes")->type_name("FILE");
+  command.add_option("--html", options->page, "Write the report as a web page to this file")
+      ->type_name("FILE");
   CLI::Option* csv = command.add_flag("--csv", options->csv, "Print CSV");
   command.add_flag("--json", options->json, "Print JSON")->excludes(csv);
   command.footer(
-      "Examples:\n  braid ab --stock --metric 'step_time=([0-9.]+)' --skip 10 -- torchrun ... train.py\n"
-      "  braid ab --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model -- mpirun ... "
-      "all_reduce_perf -b 1K -e 1G -f 4");
+      "Examples:\n  braid ab --stock --metric 'step_time=([0-9.]+)' --skip 10 -- \\\n"
+      "    srun python train.py\n"
+      "  braid ab --arm NCCL_BRAID_TUNER=off --arm NCCL_BRAID_TUNER=model -- \\\n"
+      "    srun all_reduce_perf -b 1K -e 1G -f 4\n"
+      "  braid ab before.log after.log --html page.html");
 
   command.callback([options, &command] {
     try {

@@ -52,14 +52,15 @@ void declareOptions(CLI::App& command, Options& options) {
   CLI::Option* const leadersOptions[] = {
       command
           .add_option("--case", options.caseNames,
-                      "KIND[-SIZE][-xCONNECTIONS][-idleCONNECTIONS], or a kind alone for its standard cases")
+                      "What to measure: latency, throughput or setup. Add a size, connections and idle "
+                      "connections for one case, as in throughput-256K-x4-idle100")
           ->delimiter(',')
           ->type_name("CASE,..."),
       command.add_flag("--list", options.list, "Print the names of the cases and stop"),
-      command.add_option("--rounds", plan.rounds, "Paired runs of each case")
-          ->check(CLI::Range(1, kMaxRounds).description(""))
+      command.add_option("--rounds", plan.rounds, "How often each case runs on Braid and on stock")
+          ->check(CLI::Range(1, kMaxRounds))
           ->capture_default_str(),
-      command.add_option("--seconds", plan.seconds, "Length of each timed part")
+      command.add_option("--seconds", plan.seconds, "Seconds that each timed part lasts")
           ->check(amountUpTo(kMaxSeconds, "seconds"))
           ->capture_default_str(),
       command.add_flag("--yield", plan.yield, "Yield the CPU after an idle sweep, as NCCL does"),
@@ -68,7 +69,7 @@ void declareOptions(CLI::App& command, Options& options) {
       command.add_flag("--json", options.json, "Print JSON with every sample instead of a table"),
       command
           .add_option("--stock", options.stock, "Stock NCCL's transport, or ofi for a plain libfabric loop")
-          ->check(CLI::IsMember({"socket", "ib", "ofi"}).description(""))
+          ->check(CLI::IsMember({"socket", "ib", "ofi"}))
           ->type_name("socket|ib|ofi")
           ->capture_default_str(),
   };
@@ -85,9 +86,11 @@ void declareOptions(CLI::App& command, Options& options) {
       ->group(kLeadersGroup)
       ->excludes("--case", "--count-verbs", "--stock", "--nccl");
   command.add_option("--plugin", settings.plugin, "Braid's library, or its folder")->type_name("PATH");
-  command.add_option("--device", settings.devices, "Net device (default 0), or one for each local rank")
+  command
+      .add_option("--device", settings.devices,
+                  "The number of the NIC to use (default 0), or one for each local rank")
       ->delimiter(',')
-      ->check(CLI::Range(0, kHighestDevice).description(""))
+      ->check(CLI::Range(0, kHighestDevice))
       ->type_name("N[,N]");
   command.add_option("--timeout", settings.timeoutSeconds, "Seconds allowed for a stalled trial or peer")
       ->check(amountUpTo(kLongestWait, "seconds"))

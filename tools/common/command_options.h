@@ -89,9 +89,7 @@ inline void addSize(CLI::App& command, const char* names, size_t& bytes, const c
 
 inline CLI::Option* addNumber(CLI::App& command, const char* names, int& value, int minimum, int maximum,
                               const char* help) {
-  return command.add_option(names, value, help)
-      ->check(CLI::Range(minimum, maximum).description(""))
-      ->capture_default_str();
+  return command.add_option(names, value, help)->check(CLI::Range(minimum, maximum))->capture_default_str();
 }
 
 }  // namespace braid::tools

@@ -51,7 +51,7 @@ void declareOptions(CLI::App& command, Options& options) {
   command.add_option("--nccl", options.subject.nccl, "The job's libnccl, or its folder")->type_name("PATH");
   command.add_option("--plugin", options.subject.plugin, "Braid's library, or its folder")->type_name("PATH");
   addAmount(command, "--timeout", options.subject.timeoutSeconds, kDay,
-            "Seconds allowed for a step, a rail or the other host")
+            "Seconds allowed for a step, a rail (a NIC's port) or the other host")
       ->capture_default_str();
 
   CLI::Option* listen = bench::addEndpoint(command, "--listen", options.listen, false,
@@ -65,8 +65,8 @@ void declareOptions(CLI::App& command, Options& options) {
         command.add_option("--leader", options.leader, "The host of rank 0, if the launcher does not tell")
             ->type_name("HOST")
             ->needs(cluster),
-        command.add_option("--port", options.port, "Where rank 0 listens")
-            ->check(CLI::Range(1, 65535).description(""))
+        command.add_option("--port", options.port, "The port on which rank 0 listens")
+            ->check(CLI::Range(1, 65535))
             ->needs(cluster)
             ->capture_default_str(),
         command
@@ -75,7 +75,7 @@ void declareOptions(CLI::App& command, Options& options) {
                 "Seconds to wait for the others: 600 with --listen, and 60 with --cluster")
             ->check(bench::amountUpTo(kDay, "a number")),
         addAmount(command, "--seconds", options.check.seconds, bench::kMaxSeconds,
-                  "Length of each measurement")
+                  "Seconds that each measurement lasts")
             ->capture_default_str(),
         addAmount(command, "--min-gbps", options.check.minGbps, 1e6,
                   "Call a rail slow under this many Gb/s, whatever the instance's rating")}) {
@@ -88,7 +88,8 @@ void declareOptions(CLI::App& command, Options& options) {
       ->excludes("--json", "--strict", "--listen", "--connect", "--cluster", "--env");
   command.footer(
       "Examples:\n  braid doctor\n  srun --ntasks-per-node 1 braid doctor --cluster\n\n"
-      "Exit status: 0 no error found, 1 an error (with --strict, a warning), 2 a wrong command line.");
+      "The exit status is 0 if no error is found, 1 for an error (with --strict, also\n"
+      "for a warning) and 2 for a wrong command line.");
 }
 
 // A peer that is lost costs the rest of the rails, and not the report.

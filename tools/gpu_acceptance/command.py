@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from gpu_acceptance.jobs import Facts, Failure, Launcher
 from gpu_acceptance.rank import PLUGIN
@@ -18,8 +19,14 @@ from gpu_acceptance.steps import NAMES, Skipped, Step
 FORMAT_VERSION = 1
 MOST_RANKS = 8
 MOST_WORKERS = 16
-DESCRIPTION = """Checks Braid under PyTorch's NCCL, beside stock NCCL. Each process poses as a host, so all
-data goes through the network on loopback, and one card is enough. It has not yet run on a GPU."""
+DESCRIPTION = """\
+Checks Braid under PyTorch's NCCL, beside stock NCCL. Each process poses as a
+host, so all data goes through the network on loopback, and one card is enough.
+It has not yet run on a GPU."""
+EXAMPLES = """\
+Examples:
+  python tools/gpu_check.py --plugin build/libnccl-net.so --json report.json
+  python tools/gpu_check.py --steps collectives,ddp --ranks 4"""
 
 
 def _steps(text: str) -> list[str]:
@@ -41,6 +48,12 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
+def _ranks(text: str) -> int:
+    if not text.isdecimal() or not 2 <= int(text) <= MOST_RANKS:
+        raise argparse.ArgumentTypeError(f"give a number from 2 to {MOST_RANKS}")
+    return int(text)
+
+
 def _plugin(text: str) -> Path:
     path = Path(text)
     for candidate in (path, path / PLUGIN, path / "libnccl-net.so"):
@@ -50,35 +63,39 @@ def _plugin(text: str) -> Path:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=DESCRIPTION)
-    add = parser.add_argument
-    add(
-        "--plugin",
-        type=_plugin,
-        help="Braid's library or its folder (default: the one that the loader finds)",
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s [OPTIONS]",
+        description=DESCRIPTION,
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add(
-        "--json", type=Path, metavar="FILE", help="where the report goes (default: report.json with the logs)"
-    )
-    add("--logs", type=Path, metavar="DIR", help="the run's folder is made in this one (default: $TMPDIR)")
-    add("--steps", type=_steps, default=",".join(NAMES), help="a comma list (default: %(default)s)")
-    add("--ranks", type=int, default=2, choices=range(2, MOST_RANKS + 1), help="processes (default: 2)")
-    add("--workers", type=_worker_counts, default="0,1,2,4,8", help="counts to sweep (default: %(default)s)")
+
+    def add(name: str, value: str, text: str, **more: Any) -> None:
+        default = " (default: %(default)s)" if "default" in more else ""
+        parser.add_argument(name, metavar=value, help=text + default, **more)
+
+    add("--plugin", "PATH", "Braid's library or its folder (default: where the loader looks)", type=_plugin)
+    add("--json", "FILE", "where the report goes (default: report.json with the logs)", type=Path)
+    add("--logs", "DIR", "the run's folder is made in this one (default: $TMPDIR)", type=Path)
+    add("--steps", "NAME,...", "the checks to run", type=_steps, default=",".join(NAMES))
+    add("--ranks", "N", f"how many processes take part, from 2 to {MOST_RANKS}", type=_ranks, default=2)
+    add("--workers", "N,...", "numbers of worker threads to try", type=_worker_counts, default="0,1,2,4,8")
     add(
         "--transport",
+        "NAME",
+        "what must carry the data: socket, ib, erdma or ofi "
+        "(default: the one that NCCL_BRAID_TRANSPORT names, else socket)",
         choices=("socket", "ib", "erdma", "ofi"),
-        help="what must carry the data (default: the one that NCCL_BRAID_TRANSPORT names, else socket)",
     )
     add(
-        "--backend", choices=("nccl", "gloo"), default="nccl", help="gloo rehearses on the CPU, without Braid"
+        "--backend",
+        "NAME",
+        "nccl, or gloo to rehearse on the CPU without Braid",
+        choices=("nccl", "gloo"),
+        default="nccl",
     )
-    add("--timeout", type=_seconds, default=460, help="seconds for the whole run (default: %(default)s)")
-    add(
-        "--job-timeout",
-        type=_seconds,
-        default=90,
-        help="seconds for one job of a step (default: %(default)s)",
-    )
+    add("--timeout", "N", "seconds for the whole run", type=_seconds, default=460)
+    add("--job-timeout", "N", "seconds for one job of a step", type=_seconds, default=90)
     return parser
 
 

@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "tools/common/plain_help.h"
+
 namespace braid::tools {
 namespace {
 
@@ -47,50 +49,6 @@ The NCCL that this command uses, unless an option names one.
 The whole manual is in share/doc/braid, under the folder that Braid is installed in.
 )";
 
-template <class Item>
-bool isShown(const Item* item) {
-  return !item->get_group().empty();
-}
-
-std::vector<const CLI::App*> subcommandsOf(const CLI::App& command) {
-  return command.get_subcommands(isShown<CLI::App>);
-}
-
-std::vector<const CLI::Option*> optionsOf(const CLI::App& command) {
-  return command.get_options(isShown<CLI::Option>);
-}
-
-std::vector<std::string> spellingsOf(const CLI::Option& option) {
-  std::vector<std::string> spellings;
-  for (const std::string& name : option.get_snames()) spellings.push_back("-" + name);
-  for (const std::string& name : option.get_lnames()) spellings.push_back("--" + name);
-  return spellings;
-}
-
-bool takesValue(const CLI::Option& option) { return option.get_items_expected_max() > 0; }
-
-std::string valueNameOf(const CLI::Option& option) {
-  const std::string type = option.get_type_name();
-  return type == "INT" || type == "FLOAT" ? "N" : type;
-}
-
-std::string descriptionOf(const CLI::Option& option) {
-  const std::string preset = takesValue(option) ? option.get_default_str() : "";
-  return option.get_description() + (preset.empty() ? "" : " (default " + preset + ")");
-}
-
-// Without the parser's own notation. A wrong combination of options is explained when it is typed.
-class PlainHelp : public CLI::Formatter {
- public:
-  std::string make_option_name(const CLI::Option* option, bool isPositional) const override {
-    return isPositional ? option->get_name(true) : CLI::detail::join(spellingsOf(*option), ",");
-  }
-  std::string make_option_opts(const CLI::Option* option) const override {
-    return takesValue(*option) && option->nonpositional() ? " " + valueNameOf(*option) : "";
-  }
-  std::string make_option_desc(const CLI::Option* option) const override { return descriptionOf(*option); }
-};
-
 // Text that roff takes as it is.
 std::string roff(std::string_view text) {
   std::string escaped;
@@ -108,7 +66,7 @@ void printOption(const CLI::Option& option) {
   for (const std::string& spelling : spellingsOf(option))
     title += fmt::format("{}\\fB{}\\fR", title.empty() ? "" : ", ", roff(spelling));
   if (title.empty()) {
-    title = fmt::format("\\fI{}\\fR", roff(option.get_name()));
+    title = fmt::format("\\fI{}\\fR", roff(valueNameOf(option)));
   } else if (takesValue(option)) {
     title += fmt::format(" \\fI{}\\fR", roff(valueNameOf(option)));
   }
@@ -175,7 +133,6 @@ void complete(const CLI::App& app) {
 }  // namespace
 
 void addManualCommands(CLI::App& app) {
-  app.formatter(std::make_shared<PlainHelp>());  // Subcommands that are added later inherit it.
   app.add_subcommand("manual", "Print the manual page")->group("")->callback([&app] {
     std::fputs(kPageHead, stdout);
     printCommands(app, app.get_name());

@@ -36,19 +36,22 @@ void addReducerCommand(CLI::App& app) {
   command
       ->add_option_function<std::string>(
           "--listen", [options](const std::string& text) { options->listen = parseListenAddress(text); },
-          "Where workers apply; port 0 takes any free one")
+          "The address that the job's ranks connect to; port 0 takes any free one")
       ->type_name("ADDRESS:PORT")
       ->required();
-  command->add_option("--secret-file", options->secretFile, "Holds the secret that workers must know")
+  command->add_option("--secret-file", options->secretFile, "A file with the secret that the ranks must know")
       ->type_name("PATH")
       ->required();
   command
       ->add_option_function<std::string>(
           "--memory", [options](const std::string& text) { options->memoryBytes = parseMemory(text); },
-          "For the buffers of all groups; further groups are refused")
+          "Memory for the buffers of all groups of ranks; a group that does not fit is refused")
       ->type_name("SIZE")
       ->default_str("4G");
   command->add_flag("--verbose", options->verbose, "Also print each connection's details");
+  command->footer(
+      "Examples:\n  (umask 077; head -c 32 /dev/urandom | base64 > secret)   # the job needs a copy\n"
+      "  braid reducer --listen 10.0.0.9:7420 --secret-file secret");
   command->callback([options] {
     if (const Status status = reducer::run(*options); !status.ok())
       throw std::runtime_error(status.message());

@@ -49,12 +49,15 @@ void printResults(const ResultsOptions& options) {
 void addResultsCommand(CLI::App& app) {
   const auto options = std::make_shared<ResultsOptions>();
   CLI::App& command = *app.add_subcommand("results", "Read the output of nccl-tests or braid try");
-  command.add_option("logs", options->files, "Printed tables or nccl-tests' JSON; - is standard input")
+  command
+      .add_option("logs", options->files,
+                  "Files with the printed tables, or with nccl-tests' JSON; - is standard input")
       ->type_name("LOG")
       ->required();
   CLI::Option* csv = command.add_flag("--csv", options->csv, "Print CSV, with one row for each size");
   command.add_flag("--json", options->json, "Print JSON")->excludes(csv);
-  command.footer("Example:\n  braid results --csv all_reduce.log > sizes.csv");
+  command.footer(
+      "Examples:\n  braid results all_reduce.log\n  braid results --csv all_reduce.log > sizes.csv");
   command.callback([options] { printResults(*options); });
 }
 

@@ -32,7 +32,7 @@ void addMachineOptions(CLI::App& command, Options& options) {
   addNumber(command, "-N,--nodes", options.nodes, 1, kMaxRanks, "Nodes to emulate");
   addNumber(command, "-g,--gpus", options.gpus, 1, kMaxGpus, "GPUs on each node");
   command.add_flag("--process-per-node", options.processPerNode,
-                   "A thread for each GPU instead of a process");
+                   "Run one process for each node, with a thread for each GPU");
   addNumber(command, "--sm", options.computeCapability, 70, 120,
             "The GPUs' compute capability, such as 80 for an A100");
   command.add_option("--nics", options.nics, "The plugin's devices to place beside GPU 0, 1 and so on")
@@ -50,14 +50,16 @@ void addNetworkOptions(CLI::App& command, Options& options) {
             "Emulate the instance's network, this many times slower")
       ->needs("--instance")
       ->default_str("");
-  addNumber(command, "--delay-us", link.delayMicroseconds, 0, kMaxMicroseconds, "One way between nodes");
+  addNumber(command, "--delay-us", link.delayMicroseconds, 0, kMaxMicroseconds,
+            "Delay between nodes, one way, in microseconds");
   addNumber(command, "--rate-mbit", link.megabits, 0, kMaxMegabits,
-            "Out of and into each node; 0 is no limit");
-  addNumber(command, "--flow-mbit", link.flowMegabits, 0, kMaxMegabits, "For each flow; 0 is no limit");
+            "Limit each node to this many Mbit/s each way; 0 is no limit");
+  addNumber(command, "--flow-mbit", link.flowMegabits, 0, kMaxMegabits,
+            "Limit each flow to this many Mbit/s; 0 is no limit");
   addNumber(command, "--jitter-us", link.jitterMicroseconds, 0, kMaxMicroseconds,
-            "The most that a write is delayed further, at random");
+            "Delay each write further, at random, by up to this many microseconds");
   addNumber(command, "--reducers", options.reducers, 0, LinkModel::kMaxNodes - kMaxRanks,
-            "Start reduction servers as further nodes, and turn CollNet on");
+            "Start this many reduction servers as further nodes, and turn CollNet on");
   command
       .add_option("--launcher", options.launchers,
                   "Start a node's ranks under this, such as 'ip netns exec a'; once for each node")
@@ -69,15 +71,19 @@ void addWorkOptions(CLI::App& command, Options& options) {
   addChoices(command, "collectives", "What to run (default all-reduce)",
              choicesOf<Collective>(kCollectives, &CollectiveTraits::name),
              [&](const auto& chosen) { options.collectives = chosen; });
-  addSize(command, "-b,--min-bytes,--minbytes", options.minBytes, "Smallest size");
-  addSize(command, "-e,--max-bytes,--maxbytes", options.maxBytes, "Largest size");
-  addNumber(command, "-f,--factor,--stepfactor", options.factor, 2, 1 << 30, "From one size to the next");
+  addSize(command, "-b,--min-bytes,--minbytes", options.minBytes, "Smallest message, such as 64K");
+  addSize(command, "-e,--max-bytes,--maxbytes", options.maxBytes, "Largest message");
+  addNumber(command, "-f,--factor,--stepfactor", options.factor, 2, 1 << 30,
+            "Multiply each size by this to get the next");
   addNumber(command, "-n,--iters", options.iterations, 1, 100'000, "Timed iterations in a round");
   addNumber(command, "-w,--warmup-iters", options.warmUps, 0, 100'000, "Iterations before timing");
-  addNumber(command, "--rounds", options.rounds, 1, 1000, "The median counts; 5 with --net both");
-  addSize(command, "--round-bytes", options.roundBytes, "Fewer iterations where a round would exceed this");
-  command.add_flag("!--no-in-place", options.inPlace, "Run out of place only");
-  addNumber(command, "-r,--root", options.root, 0, kMaxRanks - 1, "Root of broadcast and reduce");
+  addNumber(command, "--rounds", options.rounds, 1, 1000,
+            "Time each size this often and print the median; 5 times with --net both");
+  addSize(command, "--round-bytes", options.roundBytes,
+          "Run fewer iterations where a round would move more than this");
+  command.add_flag("!--no-in-place", options.inPlace, "Skip the runs whose input and output share a buffer");
+  addNumber(command, "-r,--root", options.root, 0, kMaxRanks - 1,
+            "The rank that is the root of broadcast and reduce");
   command.add_flag("--register", options.registerBuffers, "Register the buffers with NCCL");
   addChoice<std::string>(command, "--algo", "Force the algorithm where a collective has it",
                          {{"ring", {"Ring"}},
@@ -93,9 +99,11 @@ void addWorkOptions(CLI::App& command, Options& options) {
   Choices<Lifecycle> checks = withAll<Lifecycle>(
       {{"bootstrap", {kBootstrap}}, {"split", {kSplit}}, {"abort", {kAbort}}, {"recreate", {kRecreate}}});
   checks.push_back({"window", {kWindow}});  // Not one of all, since it needs an RDMA device.
-  addChoices(command, "--check", "Also check the life cycle", checks, [&](const auto& chosen) {
-    options.lifecycle = {chosen.begin(), chosen.end()};
-  })->allow_extra_args(false);
+  addChoices(command, "--check", "Also check these parts of a communicator's life", checks,
+             [&](const auto& chosen) {
+               options.lifecycle = {chosen.begin(), chosen.end()};
+             })
+      ->allow_extra_args(false);
 }
 
 void addNumberOptions(CLI::App& command, Options& options) {
@@ -137,13 +145,13 @@ void addRunOptions(CLI::App& command, Options& options) {
   addChoice<Network>(command, "--net", "The network (stock is NCCL's own sockets)",
                      {{"braid", {kBraid}}, {"stock", {kStock}}, {"both", {kBraid, kStock}}},
                      [&](const auto& chosen) { options.networks = chosen; });
-  command.add_option("--nccl", options.nccl, "libnccl.so.2, or its folder")->type_name("PATH");
+  command.add_option("--nccl", options.nccl, "The libnccl.so.2 to run, or its folder")->type_name("PATH");
   command
       .add_option("--layouts-from", options.layoutsFrom, "An NCCL with debug information, if --nccl has none")
       ->type_name("PATH");
   command.add_flag("--connect-only", options.connectOnly, "Run no collective; works from NCCL 2.17 on")
       ->excludes("--layouts-from", "--check", "--register", "--reducers");
-  command.add_option("--plugin", options.plugin, "The plugin, or its folder")->type_name("PATH");
+  command.add_option("--plugin", options.plugin, "Braid's library, or its folder")->type_name("PATH");
   command.add_flag("--as-is", options.asIs, "Use the NCCL and the plugin that a job would load here")
       ->excludes("--plugin");
   command.add_option("--logs", options.logs, "Keep each rank's NCCL log here")->type_name("DIR");

@@ -26,9 +26,10 @@ class InstallTest(unittest.TestCase):
 
     def options_by_command(self, *words: str) -> Iterator[tuple[tuple[str, ...], set[str]]]:
         """Of this command and all below it, as --help has them."""
-        text, _, subcommands = run(self.braid.command, *words, "--help").stdout.partition("\nSubcommands:\n")
-        names = re.findall(r"^  (-[-\w,]+)", text, re.MULTILINE)
-        yield words, {spelling for name in names for spelling in name.split(",")}
+        text = run(self.braid.command, *words, "--help").stdout
+        subcommands = text.partition("\nSubcommands:\n")[2]
+        names = re.findall(r"^  (-[-\w]+(?:, -[-\w]+)*)", text, re.MULTILINE)
+        yield words, {spelling for name in names for spelling in name.split(", ")}
         for name in re.findall(r"^  ([a-z]\S*)", subcommands.partition("\n\n")[0], re.MULTILINE):
             yield from self.options_by_command(*words, name)
 

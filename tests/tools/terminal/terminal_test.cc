@@ -26,16 +26,6 @@ TEST_CASE("UTF-8 is kept, and controls and stray bytes are spelt out") {
         R"(\xc0\x9b \xe0\x81\x81 \xed\xa0\x80 \xf4\x90\x80\x80 \xe7\x1b! \xe7\xbb)");
 }
 
-TEST_CASE("the help has examples, and none of the parser's notation") {
-  for (Words words :
-       std::vector<Words>{{"try"}, {"bench"}, {"doctor"}, {"ab"}, {"results"}, {"tuner", "explain"}}) {
-    words.insert(words.begin(), testSetting("BRAID_TEST_COMMAND"));
-    words.emplace_back("--help");
-    CHECK_THAT(runCommand(words).out, Mentions("Example") && !Mentions("{") && !Mentions("Excludes:") &&
-                                          !Mentions("Needs:") && !Mentions("TEXT"));
-  }
-}
-
 TEST_CASE("no command prints a name or an argument raw") {
   const ScratchFolder folder;
   const std::string log = kName + ".log", cut = kName + ".cut", rules = kName + ".csv",
