@@ -2,45 +2,17 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include <fstream>
-#include <sstream>
-
 #include "tests/fixtures/support/comm.h"
 #include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/namespaces.h"
 #include "tests/fixtures/support/scratch_folder.h"
+#include "tests/plugin/recorder/recorded_files.h"
 
 namespace braid::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string fileEndingIn(const fs::path& folder, const std::string& ending) {
-  std::error_code missing;
-  for (const auto& entry : fs::directory_iterator(folder, missing)) {
-    if (entry.path().string().ends_with(ending)) return entry.path();
-  }
-  return {};
-}
-
-std::string textEndingIn(const fs::path& folder, const std::string& ending) {
-  std::ostringstream text;
-  text << std::ifstream(fileEndingIn(folder, ending)).rdbuf();
-  return text.str();
-}
-
-bool has(const std::string& text, const std::string& words) { return text.find(words) != std::string::npos; }
-
-// Of the first series with this name and label; -1 if there is none.
-double figureIn(const std::string& metrics, const std::string& name, const std::string& label = "") {
-  std::istringstream lines(metrics);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("braid_" + name + "{") && has(line, label))
-      return std::stod(line.substr(line.rfind(' ')));
-  }
-  return -1;
-}
 
 std::string prefixOfThisHost() {
   std::array<char, 65> host{};

@@ -1,6 +1,6 @@
 recorder_tests = executable(
   'recorder_tests',
-  'files_test.cc', 'report_test.cc',
+  'collectives_test.cc', 'files_test.cc', 'profiler_test.cc', 'report_test.cc',
   dependencies: [plugin_test, fmt],
   override_options: test_options,
 )

@@ -2,28 +2,15 @@
 #include <fmt/core.h>
 
 #include <regex>
-#include <set>
 
-#include "tests/system/nccl/try_command.h"
+#include "tests/plugin/recorder/recorded_files.h"
+#include "tests/plugin/recorder/report_command.h"
 
 namespace braid::test {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-
-CommandResult braidReport(const fs::path& folder, const std::vector<std::string>& more = {}) {
-  std::vector<std::string> arguments{testSetting("BRAID_TEST_COMMAND"), "report", folder};
-  arguments.insert(arguments.end(), more.begin(), more.end());
-  return runCommand(arguments);
-}
-
-std::string verdictOn(const ScratchFolder& folder) {
-  const CommandResult report = braidReport(folder.path());
-  INFO(report.err);
-  REQUIRE(report.status == 0);
-  return report.out.substr(0, report.out.find("\n\n"));
-}
 
 // Version 1 of the format, which every later release must read. Process N is rank N on host hN.
 struct MadeUp {
@@ -73,26 +60,6 @@ void putNamesake(const ScratchFolder& folder, int own, const char* kind, double 
 
 constexpr const char* kSend = "the peer to send";
 
-// Waits until `braid report` says these words, as someone watching a job would.
-std::string awaitVerdict(const ScratchFolder& folder, const std::string& words, const RunningCommand& job) {
-  std::string said;
-  for (int tries = 0; tries < 240 && said.find(words) == std::string::npos && job.errSoFar().empty();
-       ++tries) {
-    std::this_thread::sleep_for(500ms);
-    said = braidReport(folder.path()).out;
-  }
-  INFO(said << job.outSoFar() << job.errSoFar());
-  REQUIRE(said.find(words) != std::string::npos);
-  return said;
-}
-
-std::string someMetricsIn(const ScratchFolder& folder) {
-  for (const auto& entry : fs::directory_iterator(folder.path())) {
-    if (entry.path().extension() == ".prom") return contentsOf(entry.path());
-  }
-  return {};
-}
-
 double megabytesSentBy(const std::string& report, int rank) {
   const size_t end = report.find("  not stalled", report.find(fmt::format("\nrank {} on ", rank)));
   return end == std::string::npos ? 0 : std::stod(report.substr(report.rfind(' ', end - 1)));
@@ -119,6 +86,33 @@ TEST_CASE("a stall is followed to the process that waits for nobody", "[made-up]
   // The abort that ends the hang is not taken for its cause.
   put(folder, 0, "error", 800, {{2, 0, "failed", "", 10, 1, "aborted"}, {0, 1}});
   CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on h1") && !Mentions("has ended"));
+}
+
+TEST_CASE("the hosts' clocks need not agree", "[made-up]") {
+  const ScratchFolder folder;
+  put(folder, 0, "stall", 210, {{2, 0, "stalled", kSend}, {0, 1}});
+  put(folder, 2, "stall", 211, {{1, 2, "stalled", kSend}, {2, 0}});
+  // An hour ahead, its last record would seem to be the only one of this job.
+  std::string ahead = madeUpRecord(1, "routine", 198, {{0, 1}, {1, 2}});
+  for (const char* time : {"started", "written", "opened", "moved"})
+    ahead = std::regex_replace(ahead, std::regex(fmt::format(R"("{}": 0?(\d\d\d?))", time)),
+                               fmt::format(R"("{}": 4$1)", time));
+  folder.write("h1.json", std::regex_replace(ahead, std::regex(R"("started": 499)"), R"("started": 4099)"));
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: rank 1 on h1 (pid 1)\n  It has written nothing"));
+}
+
+TEST_CASE("a rank without a record goes by its launcher's rank, or by none", "[made-up]") {
+  const ScratchFolder folder;
+  const auto putAsRank4 = [&](const char* fields) {
+    const std::string record =
+        madeUpRecord(0, "stall", 210, {{1, 0, "stalled", kSend, 10, 1, "", fields}, {0, 1}});
+    folder.write("4.json", std::regex_replace(record, std::regex(R"("rank": "")"), R"("rank": "4")"));
+  };
+  putAsRank4("");
+  CHECK_THAT(verdictOn(folder), Mentions("culprit: h1 (pid 1)\n"));
+  putAsRank4(R"("peer_rank": "5", )");
+  CHECK_THAT(braidReport(folder.path()).out,
+             Mentions("culprit: rank 5 on h1 (pid 1)\n") && Mentions("There is no record of rank 5."));
 }
 
 TEST_CASE("processes with one host name and pid are told apart", "[made-up]") {
@@ -178,7 +172,8 @@ TEST_CASE("a record that has codes is read by them, whatever its words", "[made-
   const ScratchFolder folder;
   put(folder, 2, "routine", 200, {{2, 0}});
   put(folder, 0, "error", 210,
-      {{2, 0, "failed", "", 10, 1, "its process has ended", R"("failure_code": "unreachable", "cut_off": false, )"}});
+      {{2, 0, "failed", "", 10, 1, "its process has ended",
+        R"("failure_code": "unreachable", "cut_off": false, )"}});
   CHECK_THAT(verdictOn(folder), Mentions("culprit: the link from rank 2"));
 }
 
@@ -248,6 +243,7 @@ TEST_CASE("what is no record of this job is skipped by name", "[made-up]") {
              Mentions("cut.json: it is cut short") && Mentions("foreign.json: it is not a flight record") &&
                  Mentions("deep.json: it is not") && Mentions("future.json: it has version 2") &&
                  Mentions("hollow.json: it is damaged") && Mentions("huge.json: it is over 16 MiB") &&
+                 Mentions("loop.json: its link leads nowhere") &&
                  Mentions("earlier.json: it is of an earlier job") && !Mentions("prom") &&
                  !Mentions("saved"));
 }
@@ -265,7 +261,7 @@ TEST_CASE("the trace has the waits, events and rates, and replaces no file", "[m
   CHECK_THAT(braidReport(folder.path(), {"--trace", trace}).err, Mentions("exists; remove it"));
 }
 
-TEST_CASE("ranks that are all pid 1 on one host keep their files and series, also over a restart", "[nccl]") {
+TEST_CASE("ranks that are all pid 1 on one host keep their files, also over a restart", "[nccl]") {
   const ScratchFolder folder;
   const std::string pod = geteuid() == 0 ? "unshare -pf --kill-child" : "unshare -rpf --kill-child";
   for (int start = 0; start < 2; ++start) {
@@ -273,14 +269,7 @@ TEST_CASE("ranks that are all pid 1 on one host keep their files and series, als
         runCommand(tryArguments("-b 4K -e 4K -n 2 -w 1", {"--launcher", pod, "--launcher", pod}),
                    {{"NCCL_BRAID_METRICS_DIR", folder.path()}}, 120s));
   }
-  std::set<std::string> series;
-  for (const auto& entry : fs::directory_iterator(folder.path())) {
-    if (entry.path().extension() != ".prom") continue;
-    const std::string metrics = contentsOf(entry.path());
-    const size_t start = metrics.find("\nbraid_rejected_strangers_total{");
-    series.insert(metrics.substr(start, metrics.find('}', start) - start));
-  }
-  CHECK(series.size() == 4);
+  CHECK(std::distance(fs::directory_iterator(folder.path()), {}) == 4);
   const CommandResult report = braidReport(folder.path());
   CHECK_THAT(report.out, Mentions("\nrank 0 on ") && Mentions("\nrank 1 on ") && Mentions("(pid 1, id ") &&
                              !Mentions("no record"));
@@ -291,8 +280,9 @@ TEST_CASE("in a ring of 8 under stock NCCL, the stopped rank is named", "[nccl]"
   const ScratchFolder folder;
   // On the slow network, ranks that wait do not spin. A stall is half the timeout, which must be more than a
   // busy machine holds a rank up.
-  RunningCommand job(tryArguments("-N 8 --algo ring --delay-us 500 -b 1M -e 1M -w 0 -n 100000 --timeout 300"),
-                     {{"NCCL_BRAID_METRICS_DIR", folder.path()}, {"NCCL_BRAID_PEER_TIMEOUT", "14"}});
+  RunningCommand job(
+      tryArguments("-N 8 --algo ring --proto simple --delay-us 500 -b 1M -e 1M -w 0 -n 100000 --timeout 300"),
+      {{"NCCL_BRAID_METRICS_DIR", folder.path()}, {"NCCL_BRAID_PEER_TIMEOUT", "14"}});
   awaitVerdict(folder, ", node5", job);  // only its own record says that
   const pid_t stopped = pidOfRank(awaitVerdict(folder, "\nrank 5 on ", job), 5);
   // The first operation ends in a barrier, where the others would wait with no request open.
@@ -300,7 +290,9 @@ TEST_CASE("in a ring of 8 under stock NCCL, the stopped rank is named", "[nccl]"
     REQUIRE(tries < 240);
     std::this_thread::sleep_for(500ms);
   }
-  CHECK_THAT(someMetricsIn(folder), Mentions(R"(transport="socket")"));
+  CHECK_THAT(textEndingIn(folder.path(), ".prom"), Mentions(R"(transport="socket")"));
+  CHECK_THAT(textEndingIn(folder.path(), ".prom"),
+             Mentions(R"(collective="AllReduce",algorithm="Ring",protocol="Simple",chosen_by="nccl"})"));
   REQUIRE(kill(stopped, SIGSTOP) == 0);
   const std::string report = awaitVerdict(folder, "; 7 in all are waiting", job);
   kill(stopped, SIGCONT);
@@ -339,8 +331,7 @@ TEST_CASE("in a ring of 8 under stock NCCL, the slow link is named", "[nccl]") {
   CHECK_THAT(verdict, Catch::Matchers::StartsWith(
                           fmt::format("Likely culprit: the link from rank {} on ", (receiver + 7) % 8)));
   CHECK_THAT(verdict.substr(0, verdict.find('\n')), Mentions(fmt::format(" to rank {} on ", receiver)));
-  CHECK_THAT(someMetricsIn(folder),
-             Mentions(R"(collective="AllReduce",algorithm="Ring",protocol="Simple",chosen_by="nccl"})"));
+  CHECK(fileEndingIn(folder.path(), ".prom").empty());
 }
 
 }  // namespace braid::test

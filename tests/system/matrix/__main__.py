@@ -1,6 +1,7 @@
 """Runs releases of NCCL over an installed Braid, and prints the table of docs/releases.md."""
 
 import argparse
+import json
 import re
 import subprocess
 import sys
@@ -92,13 +93,31 @@ class Trial:
                 raise Failure(f"no line says {line!r}")
         return f"v{self.release.env}: turns Braid on"
 
+    def check_profiler(self) -> str:
+        if self.release.profiler is None:
+            return "none"
+        records = self.folder / "records"
+        named = {} if self.release.since(28) else {"NCCL_PROFILER_PLUGIN": "libnccl-net-braid.so"}
+        self.run("all-to-all", "all-reduce", "--gpus", "2", NCCL_BRAID_METRICS_DIR=str(records), **named)
+        views = [json.loads(path.read_text())["communicators"][0] for path in records.glob("*.routine.json")]
+        if sorted(view["rank"] for view in views) != [0, 1, 2, 3] or len({view["id"] for view in views}) != 1:
+            raise Failure(f"the records do not show one communicator of four ranks: {views}")
+        is_timed = self.release.since(27)
+        for view in views:
+            _, kind, _, datatype, size, _, algorithm, protocol, _, entered, left = view["calls"][-1]
+            is_right = (kind, datatype, size) == ("AllReduce", "ncclFloat32", 1 << 20)
+            is_right &= algorithm in ("RING", "TREE") and protocol in ("LL", "LL128", "SIMPLE")
+            if not is_right or (0 < entered <= left) != is_timed:
+                raise Failure(f"the last call was recorded as {view['calls'][-1]}")
+        return f"v{self.release.profiler}: calls{' and times' if is_timed else ''}"
+
 
 def check(braid: Installation, release: Release) -> bool:
     with tempfile.TemporaryDirectory(prefix="braid-matrix-") as folder:
         try:
             trial = Trial(braid, release, Path(folder))
             cells = [f"v{release.net}: {trial.check_net()}", trial.check_collnet(), trial.check_tuner()]
-            cells.append(trial.check_env())
+            cells += [trial.check_env(), trial.check_profiler()]
         except (Failure, subprocess.CalledProcessError) as failure:
             print(f"| {release.version} | FAILED |\n{failure}", flush=True)
             return False
@@ -119,7 +138,7 @@ def main() -> int:
 
     source = nullcontext(Installation(options.installed)) if options.installed else installed(options.build)
     with source as braid:
-        print("| NCCL | Net | CollNet | Tuner | Env |\n|---|---|---|---|---|")
+        print("| NCCL | Net | CollNet | Tuner | Env | Profiler |\n|---|---|---|---|---|---|")
         results = [check(braid, known[version]) for version in options.versions or known]
     return tally(results.count(True), results.count(False))
 

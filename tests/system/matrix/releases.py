@@ -14,6 +14,7 @@ class Release:
     net: int
     tuner: int | None = None
     env: int | None = None
+    profiler: int | None = None
     can_abort: bool = True  # Some wait for unfinished transfers for ever, over NCCL's own sockets too.
     layouts_from: str | None = None  # For a wheel without debug information.
 
@@ -28,16 +29,16 @@ RELEASES = (
     Release("2.20.5", net=8, tuner=1),
     Release("2.21.5", net=8, tuner=2),
     Release("2.22.3", net=8, tuner=3),
-    Release("2.23.4", net=8, tuner=3, can_abort=False),
-    Release("2.24.3", net=9, tuner=4, can_abort=False),
-    Release("2.26.5", net=10, tuner=4),
-    Release("2.27.5", net=10, tuner=4),
-    Release("2.28.9", net=11, tuner=5, env=1),
-    Release("2.29.7", net=11, tuner=5, env=1),
-    Release("2.30.7", net=12, tuner=6, env=2),
-    Release("2.31.2", net=12, tuner=6, env=2),
-    Release("2.32.3", net=12, tuner=6, env=2),
-    Release("2.32.7", net=12, tuner=6, env=2, layouts_from="2.32.3"),
+    Release("2.23.4", net=8, tuner=3, profiler=1, can_abort=False),
+    Release("2.24.3", net=9, tuner=4, profiler=2, can_abort=False),
+    Release("2.26.5", net=10, tuner=4, profiler=3),
+    Release("2.27.5", net=10, tuner=4, profiler=4),
+    Release("2.28.9", net=11, tuner=5, env=1, profiler=5),
+    Release("2.29.7", net=11, tuner=5, env=1, profiler=6),
+    Release("2.30.7", net=12, tuner=6, env=2, profiler=6),
+    Release("2.31.2", net=12, tuner=6, env=2, profiler=7),
+    Release("2.32.3", net=12, tuner=6, env=2, profiler=7),
+    Release("2.32.7", net=12, tuner=6, env=2, profiler=7, layouts_from="2.32.3"),
 )
 
 
