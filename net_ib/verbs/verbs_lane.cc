@@ -51,6 +51,7 @@ void VerbsLane::awaitLastPackets() {
 }
 
 void VerbsLane::startQueue() {
+  port_.device->events().forget(*connector_->qp());  // the fault of an earlier one with its number
   queue_ = std::make_unique<SendQueue>(connector_->qp(), connector_->inlineBytes(), depths_.sends,
                                        depths_.maxUnsignalled);
 }

@@ -7,13 +7,9 @@
 namespace braid::abi {
 
 // `mask` is NCCL's one word, for all communicators, of the events that it shall report. `canTime` says that
-// this release reports when a kernel starts and stops. Null if Braid keeps no history.
+// this release can safely report when a kernel starts and stops. Null if Braid keeps no history.
 recorder::Communicator* openProfile(int* mask, bool canTime,
                                     const recorder::Communicator::Identity& identity);
 void closeProfile(recorder::Communicator& communicator);
-
-// Comes before the calls of each launch.
-void noteLaunch(recorder::Communicator& communicator);
-void noteGraphCapture();
 
 }  // namespace braid::abi

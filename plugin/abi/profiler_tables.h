@@ -11,7 +11,7 @@ enum ProfilerEvent : uint16_t {
   kCollEvent = 1 << 1,
   kP2pEvent = 1 << 2,
   kKernelChannelEvent = 1 << 6,
-  kGroupApiEvent = 1 << 8,
+  kCollApiEvent = 1 << 9,
 };
 inline constexpr int kKernelChannelStop = 22;
 
@@ -24,6 +24,7 @@ struct P2pV1 {
   void* buff;
   Word datatype;
   size_t count;
+  int peer;
 };
 
 struct CollV1 {
@@ -90,6 +91,7 @@ struct P2pV4 {
   void* buff;
   const char* datatype;
   size_t count;
+  int peer;
 };
 
 template <class Type, class Coll, class P2p>
@@ -105,8 +107,11 @@ struct EventDescription {
       uint64_t pTimer;  // the GPU's nanoseconds, from v4 on
     } kernelCh;
     struct {
-      bool graphCaptured;
-    } groupApi;
+      const char* func;
+      size_t count;
+      const char* datatype;
+      int root;
+    } collApi;
   };
 };
 

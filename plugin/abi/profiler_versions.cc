@@ -27,40 +27,60 @@ nccl::Result initProfilerV1(void** context, int* mask) {
   return nccl::Result::kSuccess;
 }
 
-nccl::Result initProfilerV5(void** context, uint64_t commId, int* mask, const char* commName, int /*nodes*/,
+Communicator::Identity identityOf(uint64_t id, const char* name, int rank, int ranks) {
+  return {id, {wordOf(name, {})}, rank, ranks};
+}
+
+// With times, an all-to-all can overflow the proxy's queue in 2.27.
+nccl::Result initProfilerV4(void** context, int* mask, const char* commName, uint64_t commHash, int /*nodes*/,
                             int ranks, int rank, nccl::Logger /*logger*/) {
-  *context = openProfile(mask, true, {commId, recorder::Word<64>(wordOf(commName, {})), rank, ranks});
+  *context = openProfile(mask, false, identityOf(commHash, commName, rank, ranks));
   return nccl::Result::kSuccess;
 }
 
-nccl::Result initProfilerV4(void** context, int* mask, const char* commName, uint64_t commHash, int nodes,
-                            int ranks, int rank, nccl::Logger logger) {
-  return initProfilerV5(context, commHash, mask, commName, nodes, ranks, rank, logger);
+nccl::Result initProfilerV5(void** context, uint64_t commId, int* mask, const char* commName, int /*nodes*/,
+                            int ranks, int rank, nccl::Logger /*logger*/) {
+  *context = openProfile(mask, true, identityOf(commId, commName, rank, ranks));
+  return nccl::Result::kSuccess;
 }
 
-template <class Event>
+// From 2.29 on, a broadcast may have no event but that of the API.
+constexpr bool hidesBroadcasts(int version) { return version >= 6; }
+bool isBroadcast(const char* function) { return std::string_view(function) == "Broadcast"; }
+
+template <int kVersion, class Event>
+Communicator::Call* beginCollective(Communicator& communicator, const Event& event) {
+  const auto& coll = event.coll;
+  const char* function = wordOf(coll.func, kFunctionsV1);
+  if constexpr (kVersion < 4) communicator.identify(coll.commHash, event.rank);
+  if (hidesBroadcasts(kVersion) && isBroadcast(function)) return communicator.claimBroadcast();
+  // From 2.31 on, a hidden broadcast advances the GPU's count of work and not the host's.
+  if (kVersion >= 7 && communicator.claimBroadcast() != nullptr) communicator.distrustTimes();
+  return &communicator.addCollective({.kind{function},
+                                      .sequence = coll.seqNumber,
+                                      .type{wordOf(coll.datatype, kTypesV1)},
+                                      .count = coll.count,
+                                      .root = coll.root,
+                                      .algorithm{wordOf(coll.algo, kAlgorithmsV1)},
+                                      .protocol{wordOf(coll.proto, kProtocolsV1)}});
+}
+
+template <int kVersion, class Event>
 Communicator::Call* beginEvent(Communicator& communicator, const Event& event) {
-  constexpr bool kNamesCommunicator = requires { event.coll.commHash; };
   switch (uint64_t{event.type}) {
     case nccl::kGroupEvent:
-      noteLaunch(communicator);
+      communicator.beginLaunch(Clock::now());
       return nullptr;
-    case nccl::kGroupApiEvent:
-      if (event.groupApi.graphCaptured) noteGraphCapture();
+    case nccl::kCollApiEvent:
+      if (const auto& call = event.collApi; hidesBroadcasts(kVersion) && isBroadcast(wordOf(call.func, {})))
+        communicator.addBroadcast(wordOf(call.datatype, {}), call.count, call.root, Clock::now());
       return nullptr;
-    case nccl::kCollEvent: {
-      const auto& coll = event.coll;
-      if constexpr (kNamesCommunicator) communicator.identify(coll.commHash, event.rank);
-      return &communicator.addCollective({.kind{wordOf(coll.func, kFunctionsV1)},
-                                          .sequence = coll.seqNumber,
-                                          .type{wordOf(coll.datatype, kTypesV1)},
-                                          .count = coll.count,
-                                          .root = coll.root,
-                                          .algorithm{wordOf(coll.algo, kAlgorithmsV1)},
-                                          .protocol{wordOf(coll.proto, kProtocolsV1)}});
-    }
+    case nccl::kCollEvent:
+      return beginCollective<kVersion>(communicator, event);
     case nccl::kP2pEvent:
-      if constexpr (kNamesCommunicator) communicator.identify(event.p2p.commHash, event.rank);
+      if constexpr (kVersion < 4) communicator.identify(event.p2p.commHash, event.rank);
+      // A send to itself advances only the GPU's count of work, so later stamps are of other kernels.
+      if (event.p2p.peer == event.rank) communicator.distrustTimes();
       return &communicator.addSendOrReceive(wordOf(event.p2p.datatype, kTypesV1), event.p2p.count);
     case nccl::kKernelChannelEvent: {
       auto* call = static_cast<Communicator::Call*>(event.parentObj);
@@ -72,9 +92,9 @@ Communicator::Call* beginEvent(Communicator& communicator, const Event& event) {
   }
 }
 
-template <class Event>
+template <int kVersion, class Event>
 nccl::Result startEvent(void* context, void** handle, Event* event) {
-  *handle = context != nullptr ? beginEvent(*static_cast<Communicator*>(context), *event) : nullptr;
+  *handle = context != nullptr ? beginEvent<kVersion>(*static_cast<Communicator*>(context), *event) : nullptr;
   return nccl::Result::kSuccess;
 }
 
@@ -93,28 +113,28 @@ nccl::Result finalizeProfiler(void* context) {
   return nccl::Result::kSuccess;
 }
 
-template <class Table>
+template <int kVersion, class Table>
 constexpr Table profilerWith(decltype(Table::init) init) {
-  return {"Braid", init, startEvent, stopEvent, recordEventState, finalizeProfiler};
+  return {"Braid", init, startEvent<kVersion>, stopEvent, recordEventState, finalizeProfiler};
 }
 
 }  // namespace
 
 extern "C" {
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v1 =
-    profilerWith<nccl::ProfilerV1>(initProfilerV1);
+    profilerWith<1, nccl::ProfilerV1>(initProfilerV1);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v2 =
-    profilerWith<nccl::ProfilerV2>(initProfilerV1);
+    profilerWith<2, nccl::ProfilerV2>(initProfilerV1);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v3 =
-    profilerWith<nccl::ProfilerV3>(initProfilerV1);
+    profilerWith<3, nccl::ProfilerV3>(initProfilerV1);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v4 =
-    profilerWith<nccl::ProfilerV4>(initProfilerV4);
+    profilerWith<4, nccl::ProfilerV4>(initProfilerV4);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v5 =
-    profilerWith<nccl::ProfilerV5>(initProfilerV5);
+    profilerWith<5, nccl::ProfilerV5>(initProfilerV5);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v6 =
-    profilerWith<nccl::ProfilerV5>(initProfilerV5);
+    profilerWith<6, nccl::ProfilerV5>(initProfilerV5);
 [[gnu::visibility("default")]] constinit auto ncclProfiler_v7 =
-    profilerWith<nccl::ProfilerV5>(initProfilerV5);
+    profilerWith<7, nccl::ProfilerV5>(initProfilerV5);
 }
 
 }  // namespace braid::abi

@@ -32,7 +32,7 @@ void Withdrawal::operator()(const braid::Registration* memory) const {
 }
 
 Site::Site(Network& network, int device)
-    : network_(network), device_(device), context_(network.openContext(-1)) {}
+    : network_(network), device_(device), context_(network.openContext(-1, {}, wire::kFarLimits)) {}
 
 Site::~Site() { network_.reclaim(context_); }
 

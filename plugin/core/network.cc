@@ -22,9 +22,9 @@ void Network::setTuning(TunerDigest tunerDigest, Acceptor::QuorumHandler handler
   acceptor_.setQuorumHandler(std::move(handler));
 }
 
-Ticket Network::openContext(int trafficClass, PeerObserver observer) {
+Ticket Network::openContext(int trafficClass, PeerObserver observer, wire::EagerLimits maxEagerLimits) {
   const std::lock_guard lock(mutex_);
-  return contexts_.emplace(newTicket(), Context{trafficClass, std::move(observer)}).first->first;
+  return contexts_.emplace(newTicket(), Context{trafficClass, std::move(observer), maxEagerLimits}).first->first;
 }
 
 void Network::introduce(Ticket listener, const void* handle) {
@@ -194,9 +194,8 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
   const Device own = fallsBack ? device.fallenBack(handle.listenAddresses[0].address.text() +
                                                    ", which chose " + printable(handle.fabric))
                                : device.ledBy(handle.lead);
-  if (const auto found = contexts_.find(context); trafficClass < 0 && found != contexts_.end()) {
-    trafficClass = found->second.trafficClass;
-  }
+  const auto known = contexts_.find(context);
+  if (trafficClass < 0 && known != contexts_.end()) trafficClass = known->second.trafficClass;
   auto caller = plane_.newToken();
   BRAID_TRY(caller.status());
   BRAID_TRY(sockets_.railListOf(own).status());  // a sender listens too
@@ -208,6 +207,7 @@ Result<std::shared_ptr<ConnectAttempt>> Network::attemptFor(Ticket context, cons
       DialPlan{plane_, plane_.peers.of(processOf(handle.token)), own, handle.token, *caller, trafficClass,
                own.rails[0]->nextTurn()},
       routes, fallsBack ? own.can().bulkLanes : handle.bulkLanes);
+  if (known != contexts_.end()) attempt->maxEagerLimits = known->second.maxEagerLimits;
   attempts_.emplace(handle.attempt, Attempt{context, attempt});
   return attempt;
 }

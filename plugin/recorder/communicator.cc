@@ -1,11 +1,13 @@
 #include "plugin/recorder/communicator.h"
 
+#include <utility>
+
 namespace braid::recorder {
 namespace {
 
 constexpr Duration kTimeBetweenSamples = std::chrono::seconds(1);
 constexpr uint64_t kCallsBehindGpu = 24;
-constexpr uint64_t kCallsAheadOfGpu = 72;  // more than the sampler skips
+constexpr uint64_t kCallsAheadOfGpu = 40;
 constexpr uint64_t kUntimedCalls = 256;
 
 // No rank leaves these before the last has entered, so their time is the wait for that rank.
@@ -23,11 +25,11 @@ Communicator::Communicator() {
   for (Call& call : calls_) call.owner = this;
 }
 
-void Communicator::open(const Identity& identity, Time now) {
+void Communicator::open(const Identity& identity, bool timed, Time now) {
   const std::lock_guard lock(mutex_);
-  summary_ = {.identity = identity, .opened = now, .lastCalled = now};
-  sendsOfLaunch_ = nullptr;
-  nextIndex_ = reachedIndex_ = countedUntil_ = sampleCount_ = runningChannels_ = 0;
+  summary_ = {.identity = identity, .opened = now, .lastCalled = now, .timed = timed};
+  sendsOfLaunch_ = unclaimedBroadcast_ = nullptr;
+  broadcasts_ = nextIndex_ = reachedIndex_ = countedUntil_ = sampleCount_ = runningChannels_ = 0;
 }
 
 void Communicator::identify(uint64_t id, int rank) {
@@ -42,11 +44,15 @@ void Communicator::close() {
   summary_.runningSince.reset();
 }
 
-void Communicator::beginLaunch(Timing timing, uint32_t weight, Time now) {
+void Communicator::distrustTimes() {
   const std::lock_guard lock(mutex_);
-  summary_.timing = timing;
+  summary_.timed = false;
+  summary_.runningSince.reset();
+}
+
+void Communicator::beginLaunch(Time now) {
+  const std::lock_guard lock(mutex_);
   summary_.lastCalled = now;
-  weight_ = weight;
   sendsOfLaunch_ = nullptr;
 }
 
@@ -57,7 +63,6 @@ Communicator::Call& Communicator::add(const Operation& operation, uint64_t numbe
   call.operation = operation;
   call.called = summary_.lastCalled;
   call.entered = call.left = {};
-  call.weight = weight_;
   call.runningChannels = 0;
   return call;
 }
@@ -65,6 +70,17 @@ Communicator::Call& Communicator::add(const Operation& operation, uint64_t numbe
 Communicator::Call& Communicator::addCollective(const Operation& operation) {
   const std::lock_guard lock(mutex_);
   return add(operation, ++summary_.called);
+}
+
+void Communicator::addBroadcast(std::string_view type, uint64_t count, int root, Time now) {
+  const std::lock_guard lock(mutex_);
+  summary_.lastCalled = now;
+  unclaimedBroadcast_ = &add({{"Broadcast"}, broadcasts_++, type, count, root}, ++summary_.called);
+}
+
+Communicator::Call* Communicator::claimBroadcast() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(unclaimedBroadcast_, nullptr);
 }
 
 Communicator::Call& Communicator::addSendOrReceive(std::string_view type, uint64_t count) {
@@ -76,7 +92,7 @@ Communicator::Call& Communicator::addSendOrReceive(std::string_view type, uint64
 
 void Communicator::enter(Call& call, uint64_t gpuNanoseconds, Time now) {
   const std::lock_guard lock(mutex_);
-  if (summary_.closed) return;
+  if (summary_.closed || !summary_.timed) return;
   if (call.entered == Time()) {
     call.entered = now;
     call.gpuStart = gpuNanoseconds;
@@ -92,7 +108,7 @@ void Communicator::enter(Call& call, uint64_t gpuNanoseconds, Time now) {
 // A call ends with the last of its channels that have started. One that starts later opens it again.
 void Communicator::leave(Call& call, uint64_t gpuNanoseconds, Time now) {
   const std::lock_guard lock(mutex_);
-  if (summary_.closed || runningChannels_ == 0) return;
+  if (summary_.closed || !summary_.timed || runningChannels_ == 0) return;
   summary_.runningSince = --runningChannels_ > 0 ? std::optional(now) : std::nullopt;
   if (call.runningChannels == 0 || --call.runningChannels > 0) return;
   // The proxy may notice either end late, so the length is the GPU's.
@@ -102,13 +118,13 @@ void Communicator::leave(Call& call, uint64_t gpuNanoseconds, Time now) {
   };
   call.left = now;
   call.entered = now - since(call.gpuStart);
-  if (call.number == 0) return;
 
   Sample& finished = summary_.finished;
-  finished = {now, std::max(finished.number, call.number), finished.seconds};
+  finished.time = now;
+  finished.number = std::max(finished.number, call.number);
   // The collectives of one launch overlap.
-  if (needsAllRanks(call.operation.kind.view()))
-    finished.seconds += call.weight * secondsOf(since(std::max(call.gpuStart, countedUntil_)));
+  (needsAllRanks(call.operation.kind.view()) ? finished.seconds : finished.otherSeconds) +=
+      secondsOf(since(std::max(call.gpuStart, countedUntil_)));
   countedUntil_ = std::max(countedUntil_, gpuNanoseconds);
   if (sampleCount_ == 0 || now - samples_[(sampleCount_ - 1) % kMaxSamples].time >= kTimeBetweenSamples)
     samples_[sampleCount_++ % kMaxSamples] = finished;
@@ -130,8 +146,7 @@ Communicator::History Communicator::history() const {
   if (sampleCount_ > 0 && history.samples.back().time != summary_.finished.time)
     history.samples.push_back(summary_.finished);
 
-  const bool knowsGpu =
-      summary_.timing != Timing::kNone && nextIndex_ - reachedIndex_ < kMaxCalls - kCallsBehindGpu;
+  const bool knowsGpu = summary_.timed && nextIndex_ - reachedIndex_ < kMaxCalls - kCallsBehindGpu;
   const uint64_t end = knowsGpu ? std::min(nextIndex_, reachedIndex_ + kCallsAheadOfGpu) : nextIndex_;
   const uint64_t first = knowsGpu ? reachedIndex_ - std::min(reachedIndex_, kCallsBehindGpu)
                                   : end - std::min(end, kUntimedCalls);

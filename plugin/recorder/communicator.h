@@ -34,8 +34,6 @@ class Communicator {
     int ranks = 0;
   };
 
-  enum class Timing : uint8_t { kNone, kSome, kAll };
-
   // In NCCL's words.
   struct Operation {
     Word<16> kind;
@@ -56,22 +54,22 @@ class Communicator {
     Time entered;  // these two stay zero unless its kernel is timed
     Time left;
     uint64_t gpuStart = 0;
-    uint16_t weight = 0;
     uint16_t runningChannels = 0;
   };
 
-  // How long this rank had spent in the collectives that need all ranks, when it left one.
+  // How long this rank had spent in calls, when it left one.
   struct Sample {
     Time time;
     uint64_t number = 0;
-    double seconds = 0;
+    double seconds = 0;  // in the collectives that need all ranks
+    double otherSeconds = 0;
   };
 
   struct Summary {
     Identity identity;
     Time opened;
     Time lastCalled;
-    Timing timing = Timing::kNone;
+    bool timed = false;
     uint64_t called = 0;
     Sample finished;
     std::optional<Time> runningSince;  // when a kernel last started or stopped, if one runs
@@ -90,13 +88,16 @@ class Communicator {
   Communicator();
 
   // Also for reuse. NCCL's proxy may report a kernel after the close, so a communicator is never freed.
-  void open(const Identity& identity, Time now);
+  void open(const Identity& identity, bool timed, Time now);
   void identify(uint64_t id, int rank);
   void close();
+  void distrustTimes();
 
-  // Its kernels stand for `weight` launches.
-  void beginLaunch(Timing timing, uint32_t weight, Time now);
+  void beginLaunch(Time now);
   Call& addCollective(const Operation& operation);
+  // Before its launch, which may then claim it. The claim gives null if there is none.
+  void addBroadcast(std::string_view type, uint64_t count, int root, Time now);
+  Call* claimBroadcast();
   // Those of one launch make one call.
   Call& addSendOrReceive(std::string_view type, uint64_t count);
 
@@ -113,7 +114,8 @@ class Communicator {
 
   mutable std::mutex mutex_;
   Summary summary_;
-  uint32_t weight_ = 0;
+  uint64_t broadcasts_ = 0;
+  Call* unclaimedBroadcast_ = nullptr;
   Call* sendsOfLaunch_ = nullptr;
   uint64_t nextIndex_ = 0;
   uint64_t reachedIndex_ = 0;

@@ -9,16 +9,15 @@ constexpr size_t kMaxHistories = 64;
 void addTo(Communicators::Totals& totals, const Communicator::Summary& summary) {
   totals.open += summary.closed ? 0 : 1;
   totals.everOpened = true;
-  totals.collectives +=
-      summary.timing == Communicator::Timing::kNone ? summary.called : summary.finished.number;
-  totals.seconds += summary.finished.seconds;
+  totals.collectives += summary.timed ? summary.finished.number : summary.called;
+  totals.seconds += summary.finished.seconds + summary.finished.otherSeconds;
   if (summary.runningSince)
     totals.runningSince = std::min(*summary.runningSince, totals.runningSince.value_or(Time::max()));
 }
 
 }  // namespace
 
-Communicator& Communicators::open(const Communicator::Identity& identity) {
+Communicator& Communicators::open(const Communicator::Identity& identity, bool timed) {
   const std::lock_guard lock(mutex_);
   const auto isClosed = [](const auto& communicator) { return communicator->summary().closed; };
   if (std::ranges::count_if(all_, isClosed) > kClosedOnesKept) {
@@ -28,7 +27,7 @@ Communicator& Communicators::open(const Communicator::Identity& identity) {
   } else {
     all_.push_back(std::make_unique<Communicator>());
   }
-  all_.back()->open(identity, Clock::now());
+  all_.back()->open(identity, timed, Clock::now());
   return *all_.back();
 }
 

@@ -17,7 +17,7 @@ class Communicators {
     std::optional<Time> runningSince;  // the oldest
   };
 
-  Communicator& open(const Communicator::Identity& identity);
+  Communicator& open(const Communicator::Identity& identity, bool timed);
   Totals totals() const;
   // Of those that were called last.
   std::vector<Communicator::History> histories() const;

@@ -83,9 +83,9 @@ std::string callText(const Communicator::Call& call) {
 }
 
 std::string communicatorText(const Communicator::History& history) {
-  constexpr std::array kTimings{"none", "some", "all"};
   const auto sampleText = [](const Communicator::Sample& sample) {
-    return rowOf({timeText(sample.time), std::to_string(sample.number), decimal(sample.seconds)});
+    return rowOf({timeText(sample.time), std::to_string(sample.number), decimal(sample.seconds),
+                  decimal(sample.otherSeconds)});
   };
   return objectOf({{"id", quoted(format("%016" PRIx64, history.identity.id))},
                    {"name", quoted(history.identity.name.view())},
@@ -93,7 +93,7 @@ std::string communicatorText(const Communicator::History& history) {
                    {"ranks", std::to_string(history.identity.ranks)},
                    {"opened", timeText(history.opened)},
                    {"closed", history.closed ? "true" : "false"},
-                   {"timed", quoted(kTimings.at(static_cast<size_t>(history.timing)))},
+                   {"timed", history.timed ? "true" : "false"},
                    {"called", std::to_string(history.called)},
                    {"finished", std::to_string(history.finished.number)},
                    {"samples", listOf(history.samples, sampleText)},

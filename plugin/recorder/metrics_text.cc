@@ -95,9 +95,9 @@ std::string metricsText(const Self& self, const StatsTable& table) {
   for (const auto& [series, sum] : table.figures) addHistogram(out, labelsOf(series), sum.totals.latency);
 
   const Communicators::Totals& collectives = table.collectives;
-  out.begin("collectives_total", "counter", "Collectives that have finished.");
+  out.begin("collectives_total", "counter", "Collectives called, or finished where kernels are timed.");
   out.add("", std::to_string(collectives.collectives));
-  out.begin("collective_seconds_total", "counter", "Time in all-reduce, all-gather and reduce-scatter.");
+  out.begin("collective_seconds_total", "counter", "Time in calls whose kernels are timed.");
   out.add("", decimal(collectives.seconds));
   out.begin("collective_open_seconds", "gauge", "How long the oldest unfinished collective has run.");
   out.add("", decimal(collectives.runningSince ? secondsOf(Clock::now() - *collectives.runningSince) : 0));

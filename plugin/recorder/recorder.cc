@@ -36,8 +36,8 @@ void Recorder::follow(std::shared_ptr<StatsSlot> slot) {
   if (started_) newSlots_.push_back(std::move(slot));
 }
 
-Communicator& Recorder::open(const Communicator::Identity& identity) {
-  Communicator& opened = statsTable_.communicators.open(identity);
+Communicator& Recorder::open(const Communicator::Identity& identity, bool timed) {
+  Communicator& opened = statsTable_.communicators.open(identity, timed);
   const std::lock_guard lock(mutex_);
   start();
   return opened;

@@ -15,7 +15,7 @@ class Recorder {
   explicit Recorder(const Settings& settings);
 
   void follow(std::shared_ptr<StatsSlot> slot);
-  Communicator& open(const Communicator::Identity& identity);
+  Communicator& open(const Communicator::Identity& identity, bool timed);
 
   // The process may be about to end, so these wait a moment for the files.
   void close(Communicator& communicator);

@@ -21,7 +21,7 @@ struct Moment {
   std::optional<double> time;  // once one of them has been aligned
 };
 
-struct Sighting {
+struct Timestamp {
   Moment* moment;
   double time;
 };
@@ -57,9 +57,9 @@ void shift(Record& record, double seconds) {
   }
 }
 
-double skewOf(const std::vector<Sighting>& sightings) {
+double skewOf(const std::vector<Timestamp>& timestamps) {
   std::vector<double> skews;
-  for (const auto& [moment, time] : sightings) {
+  for (const auto& [moment, time] : timestamps) {
     if (moment->time) skews.push_back(time - *moment->time);
   }
   return skews.empty() ? 0 : skewOrNone(median(skews));
@@ -70,12 +70,12 @@ double skewOf(const std::vector<Sighting>& sightings) {
 void alignClocks(std::vector<Record>& records) {
   const std::set<std::string> reused = reusedIds(records);
   std::unordered_map<std::string_view, Moment> moments;
-  std::vector<std::vector<Sighting>> sightings(records.size());
+  std::vector<std::vector<Timestamp>> timestamps(records.size());
   for (size_t index = 0; index < records.size(); ++index) {
     const auto note = [&](const std::string& id, double time) {
       Moment& moment = moments[id];
       moment.records.push_back(index);
-      sightings[index].push_back({&moment, time});
+      timestamps[index].push_back({&moment, time});
     };
     for (const RecordedCommunicator& communicator : records[index].communicators) {
       if (!reused.contains(communicator.id)) note(communicator.id, communicator.opened);
@@ -91,7 +91,7 @@ void alignClocks(std::vector<Record>& records) {
     std::vector<size_t> linked{first};
     std::vector<double> skews;
     while (skews.size() < linked.size()) {
-      const std::vector<Sighting>& own = sightings[linked[skews.size()]];
+      const std::vector<Timestamp>& own = timestamps[linked[skews.size()]];
       skews.push_back(skewOf(own));
       for (const auto& [moment, time] : own) {
         if (moment->time) continue;

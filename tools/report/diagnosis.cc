@@ -102,7 +102,8 @@ std::vector<Finding> diagnose(const Job& job) {
   std::vector<Finding> findings = ended ? std::vector<Finding>() : stall;
   // The network sees only the neighbours of a rank that talks within its node.
   if (findings.empty() || (findings[0].cause != "cut" && findings[0].cause != "stopped")) {
-    if (std::vector<Finding> absent = findAbsentRanks(groups); !absent.empty()) findings = std::move(absent);
+    if (std::vector<Finding> absent = findAbsentRanks(groups, !findings.empty()); !absent.empty())
+      findings = std::move(absent);
   }
   const std::string stuck = stuckCollective(groups);
   for (Finding& finding : findings) {

@@ -24,7 +24,7 @@ std::vector<Finding> diagnose(const Job& job);
 // Each of those.
 std::vector<Finding> findMismatches(const std::vector<Group>& groups);
 std::vector<Finding> findNetworkStall(const Job& job, bool& ended);
-std::vector<Finding> findAbsentRanks(const std::vector<Group>& groups);
+std::vector<Finding> findAbsentRanks(const std::vector<Group>& groups, bool networkIsStalled);
 std::vector<Finding> findFirstError(const Job& job);
 std::vector<Finding> findPausedRanks(const Job& job);
 std::vector<Finding> findLateRanks(const std::vector<Group>& groups);

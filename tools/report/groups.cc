@@ -7,13 +7,31 @@
 #include "tools/common/byte_size.h"
 
 namespace braid::tools::report {
+namespace {
+
+uint64_t callsIn(const Record& record) {
+  uint64_t calls = 0;
+  for (const RecordedCommunicator& communicator : record.communicators) calls += communicator.called;
+  return calls;
+}
+
+// An abort ends the kernels of a hang, so the record of the stall says more than the latest.
+const Record* tellingRecordOf(const Job::Process& process) {
+  const Record* stall = process.ofKind("stall");
+  const Record* latest = process.latest();
+  const bool isOver = stall != nullptr && (latest->ended || process.ofKind("error") != nullptr);
+  return isOver && callsIn(*stall) == callsIn(*latest) ? stall : latest;
+}
+
+}  // namespace
 
 std::vector<Group> groupsOf(const Job& job) {
   std::map<std::string, Group> byId;
   for (const auto& [name, process] : job.processes()) {
-    if (process.latest() == nullptr) continue;
-    for (const RecordedCommunicator& communicator : process.latest()->communicators)
-      byId[communicator.id].push_back({&process, &communicator});
+    const Record* record = tellingRecordOf(process);
+    if (record == nullptr) continue;
+    for (const RecordedCommunicator& communicator : record->communicators)
+      byId[communicator.id].push_back({&process, record, &communicator});
   }
   std::vector<Group> groups;
   for (auto& [id, group] : byId) {
@@ -29,7 +47,18 @@ std::vector<Group> groupsOf(const Job& job) {
   return groups;
 }
 
+// They all have one sequence number.
+bool hasReplays(const Group& group) {
+  return std::ranges::any_of(group, [](const Member& member) {
+    std::set<std::pair<std::string_view, uint64_t>> seen;
+    return std::ranges::any_of(member.communicator->calls, [&](const RecordedCall& call) {
+      return call.number > 0 && !seen.emplace(call.kind, call.sequence).second;
+    });
+  });
+}
+
 const RecordedCall* runningCallOf(const RecordedCommunicator& communicator) {
+  if (!communicator.timed || communicator.closed) return nullptr;
   const auto call = std::ranges::find_if(communicator.calls, &RecordedCall::isRunning);
   return call == communicator.calls.end() ? nullptr : &*call;
 }
@@ -39,7 +68,8 @@ std::string textOf(const RecordedCall& call) {
   if (call.number == 0) return text;
   text += " (" + call.type.substr(call.type.starts_with("nccl") ? 4 : 0);
   if (call.kind == "Broadcast" || call.kind == "Reduce") text += fmt::format(", root {}", call.root);
-  return fmt::format("{}, {}, {})", text, call.algorithm, call.protocol);
+  return call.algorithm.empty() ? text + ")"
+                                : fmt::format("{}, {}, {})", text, call.algorithm, call.protocol);
 }
 
 std::string textOf(const RecordedCommunicator& communicator) {

@@ -7,13 +7,17 @@ namespace braid::tools::report {
 
 struct Member {
   const Job::Process* process;
-  const RecordedCommunicator* communicator;  // in its latest record
+  const Record* record;
+  const RecordedCommunicator* communicator;
 };
 
 // In the order of their ranks, and never empty.
 using Group = std::vector<Member>;
 
 std::vector<Group> groupsOf(const Job& job);
+
+// NCCL reports a CUDA graph's replays only on some ranks, so their numbers of calls say nothing.
+bool hasReplays(const Group& group);
 
 // The call whose kernel this rank was in, if any.
 const RecordedCall* runningCallOf(const RecordedCommunicator& communicator);

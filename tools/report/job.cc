@@ -22,7 +22,7 @@ const RecordedCommunicator* largestIn(const Record* record) {
 }
 
 // What a process's own connections and those of its peers say of its rank.
-struct Hearsay {
+struct RankHints {
   std::string launchersRank;
   std::map<int, uint64_t> bytesByTag;
 
@@ -33,19 +33,19 @@ struct Hearsay {
   }
 };
 
-std::unordered_map<std::string_view, Hearsay> hearsayIn(const Job& job) {
-  std::unordered_map<std::string_view, Hearsay> hearsay;
+std::unordered_map<std::string_view, RankHints> rankHintsIn(const Job& job) {
+  std::unordered_map<std::string_view, RankHints> hints;
   for (const auto& [name, process] : job.processes()) {
     if (process.latest() == nullptr) continue;
-    Hearsay& own = hearsay[name];
+    RankHints& own = hints[name];
     for (const RecordedConnection& connection : process.latest()->connections) {
-      Hearsay& peers = hearsay[connection.peer];
+      RankHints& peers = hints[connection.peer];
       if (!connection.peerRank.empty()) peers.launchersRank = connection.peerRank;
       if (connection.senderRank >= 0)
         (connection.sends ? own : peers).bytesByTag[connection.senderRank] += connection.bytes + 1;
     }
   }
-  return hearsay;
+  return hints;
 }
 
 }  // namespace
@@ -90,15 +90,15 @@ Job::Job(std::vector<Record> records) {
 
 // The launcher's rank, or else NCCL's.
 void Job::label(const std::set<std::string>& sharedNames) {
-  auto hearsay = hearsayIn(*this);
+  auto hints = rankHintsIn(*this);
   const bool tagsAreOfTheJob = std::ranges::all_of(processes_, [&](const auto& entry) {
     const Record* record = entry.second.latest();
-    const std::string tag = hearsay[entry.first].busiestTag();
+    const std::string tag = hints[entry.first].busiestTag();
     return record == nullptr || record->rank.empty() || tag.empty() || tag == record->rank;
   });
   for (auto& [name, process] : processes_) {
     const Record* record = process.latest();
-    const Hearsay& heard = hearsay[name];
+    const RankHints& heard = hints[name];
     const RecordedCommunicator* largest = largestIn(record);
     std::string rank = record != nullptr ? record->rank : heard.launchersRank;
     if (rank.empty() && largest != nullptr && largest->rank >= 0) rank = std::to_string(largest->rank);

@@ -18,16 +18,8 @@ constexpr double kStaleSeconds = 60;
 // Of the job's time.
 constexpr double kShareThatStandsOut = 0.2;
 
-// Between the two samples around it.
-Sample sampleAt(const std::vector<Sample>& samples, double number) {
-  const auto after =
-      std::ranges::find_if(samples, [&](const Sample& sample) { return sample.number >= number; });
-  if (after == samples.end()) return samples.back();
-  if (after == samples.begin()) return *after;
-  const Sample& before = *(after - 1);
-  const double part = (number - before.number) / (after->number - before.number);
-  return {before.time + part * (after->time - before.time), number,
-          before.seconds + part * (after->seconds - before.seconds)};
+Sample sampleAt(const Member& member, double number) {
+  return member.communicator->sampleAt(&Sample::number, number);
 }
 
 // How much of its time each rank of a communicator spent in the same recent collectives.
@@ -41,8 +33,9 @@ struct Waits {
 
 std::optional<Waits> waitsIn(const Group& group) {
   Waits waits;
-  std::ranges::copy_if(group, std::back_inserter(waits.members),
-                       [](const Member& member) { return member.communicator->samples.size() > 1; });
+  std::ranges::copy_if(group, std::back_inserter(waits.members), [](const Member& member) {
+    return member.communicator->timed && member.communicator->samples.size() > 1;
+  });
   if (waits.members.size() < 2) return std::nullopt;
   double from = 0;
   double to = std::numeric_limits<double>::max();
@@ -50,9 +43,9 @@ std::optional<Waits> waitsIn(const Group& group) {
     from = std::max(from, member.communicator->samples.front().number);
     to = std::min(to, member.communicator->samples.back().number);
   }
-  const std::vector<Sample>& pace = waits.members[0].communicator->samples;
+  const Member& pace = waits.members[0];
   waits.end = sampleAt(pace, to).time;
-  for (const Sample& sample : pace) {
+  for (const Sample& sample : pace.communicator->samples) {
     if (sample.time <= waits.end - kRecentSeconds && sample.number <= to - kMinCollectives)
       from = std::max(from, sample.number);
   }
@@ -60,8 +53,7 @@ std::optional<Waits> waitsIn(const Group& group) {
   waits.seconds = waits.end - sampleAt(pace, from).time;
   if (waits.collectives < kMinCollectives || waits.seconds < kMinSeconds) return std::nullopt;
   for (const Member& member : waits.members) {
-    const std::vector<Sample>& samples = member.communicator->samples;
-    waits.shares.push_back((sampleAt(samples, to).seconds - sampleAt(samples, from).seconds) / waits.seconds);
+    waits.shares.push_back((sampleAt(member, to).seconds - sampleAt(member, from).seconds) / waits.seconds);
   }
   return waits;
 }
@@ -99,28 +91,24 @@ std::string collectiveDelayedBy(const Member& late, const DurationsByShape& ofAl
   return textOf(*worst->second.example) + " in " + textOf(*late.communicator);
 }
 
-// A rank that is held up in one communicator arrives late in the next, so what counts is all its waiting.
-class AllWaits {
- public:
-  explicit AllWaits(const std::vector<Waits>& groups) {
-    for (const Waits& waits : groups) {
-      for (size_t index = 0; index < waits.members.size(); ++index)
-        shares_[waits.members[index].process][&waits] = waits.shares[index];
+// A rank that is held up in one call arrives late for the next, so what counts is all its waiting.
+std::vector<double> allWaitsIn(const Waits& waits) {
+  std::vector<double> totals = waits.shares;
+  for (size_t index = 0; index < totals.size(); ++index) {
+    const Member& member = waits.members[index];
+    for (const RecordedCommunicator& other : member.record->communicators) {
+      const bool isThis = &other == member.communicator;
+      // A process may drive several GPUs.
+      if (other.samples.empty() || (!isThis && other.id == member.communicator->id)) continue;
+      const Sample first = other.sampleAt(&Sample::time, waits.end - waits.seconds);
+      const Sample last = other.sampleAt(&Sample::time, waits.end);
+      totals[index] +=
+          (last.otherSeconds - first.otherSeconds + (isThis ? 0 : last.seconds - first.seconds)) /
+          waits.seconds;
     }
   }
-
-  std::vector<double> of(const Waits& waits) const {
-    std::vector<double> totals = waits.shares;
-    for (size_t index = 0; index < totals.size(); ++index) {
-      for (const auto& [other, share] : shares_.at(waits.members[index].process))
-        totals[index] += other == &waits ? 0 : share;
-    }
-    return totals;
-  }
-
- private:
-  std::map<const Job::Process*, std::map<const Waits*, double>> shares_;
-};
+  return totals;
+}
 
 std::vector<Finding> worstFirst(std::vector<std::pair<double, Finding>> rated) {
   std::ranges::stable_sort(rated, std::greater(), [](const auto& entry) { return entry.first; });
@@ -144,11 +132,10 @@ std::vector<Finding> findLateRanks(const std::vector<Group>& groups) {
     recent.push_back(std::move(*waits));
   }
   std::erase_if(recent, [&](const Waits& waits) { return waits.end < newest - kStaleSeconds; });
-  const AllWaits all(recent);
 
   std::vector<std::pair<double, Finding>> rated;
   for (const Waits& waits : recent) {
-    const std::vector<double> totals = all.of(waits);
+    const std::vector<double> totals = allWaitsIn(waits);
     const double usual = usualOf(waits.shares);
     const double usualTotal = usualOf(totals);
     DurationsByShape durations;

@@ -15,16 +15,8 @@ struct Caller {
 
 auto argumentsOf(const RecordedCall& call) { return std::tie(call.kind, call.type, call.bytes, call.root); }
 
-// NCCL reports a CUDA graph's replays only on some ranks, and gives them all one sequence number.
-bool hasReplays(const Member& member) {
-  std::set<std::pair<std::string_view, uint64_t>> seen;
-  return std::ranges::any_of(member.communicator->calls, [&](const RecordedCall& call) {
-    return call.number > 0 && !seen.emplace(call.kind, call.sequence).second;
-  });
-}
-
-// Replays that have left the history may still have shifted a rank's numbers. So calls are compared only
-// among ranks that agree on the call before.
+// A graph's replays that have left the history may still have shifted a rank's numbers. So calls are compared
+// only among ranks that agree on the call before.
 using Position = std::tuple<uint64_t, std::string_view, uint64_t>;
 
 std::map<Position, std::vector<Caller>> callersIn(const Group& group) {
@@ -69,7 +61,7 @@ std::vector<Finding> oddOnesOf(const std::vector<Caller>& callers) {
 std::vector<Finding> findMismatches(const std::vector<Group>& groups) {
   std::vector<Finding> findings;
   for (const Group& group : groups) {
-    if (std::ranges::any_of(group, hasReplays)) continue;
+    if (hasReplays(group)) continue;
     for (const auto& [position, callers] : callersIn(group)) {
       const std::vector<Finding> odd = oddOnesOf(callers);
       findings.insert(findings.end(), odd.begin(), odd.end());

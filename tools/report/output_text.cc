@@ -8,7 +8,7 @@ namespace braid::tools::report {
 std::string textOf(const Report& report) {
   constexpr size_t kMaxRows = 64;
   const std::vector<Finding>& findings = report.findings;
-  std::string text = findings.empty() ? fmt::format("{}\n", kNoCulprit) : "";
+  std::string text = findings.empty() ? noCulpritText(report.job) + "\n" : "";
   for (size_t index = 0; index < std::min(findings.size(), kMaxFindingsShown); ++index) {
     const Finding& finding = findings[index];
     text += fmt::format("{}: {}\n  {}.\n", index == 0 ? "Likely culprit" : "Also", finding.culprit,

@@ -28,7 +28,8 @@ tr > :first-child, tr > :last-child { text-align: left } td:last-child { white-s
 )";
 
 std::string findingsOf(const Report& report) {
-  if (report.findings.empty()) return fmt::format("<p class=\"box healthy\">{}</p>\n", kNoCulprit);
+  if (report.findings.empty())
+    return fmt::format("<p class=\"box healthy\">{}</p>\n", noCulpritText(report.job));
   std::string html;
   for (size_t index = 0; index < std::min(report.findings.size(), kMaxFindingsShown); ++index) {
     const Finding& finding = report.findings[index];

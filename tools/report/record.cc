@@ -3,6 +3,8 @@
 
 #include <rapidjson/document.h>
 
+#include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 #include "plugin/base/util/text.h"
@@ -11,6 +13,10 @@ namespace braid::tools::report {
 namespace {
 
 constexpr int kNewestRecordVersion = 1;
+// Above what any release writes.
+constexpr unsigned kMaxTextBytes = 4096;
+constexpr unsigned kMaxItems = 2048;
+constexpr unsigned kMaxCommunicators = 64;
 // Far from the limits of a calendar, and of sums.
 constexpr double kMaxNumber = 0x1p63;
 
@@ -36,7 +42,7 @@ class Node {
   // It will be printed, so it must not steer a terminal.
   std::string text() const {
     require(value_.IsString());
-    return printable({value_.GetString(), value_.GetStringLength()});
+    return printable({value_.GetString(), std::min(value_.GetStringLength(), kMaxTextBytes)});
   }
   std::string textOrNone(const char* name) const { return has(name) ? (*this)[name].text() : ""; }
   bool flag() const { return require(value_.IsBool()), value_.GetBool(); }
@@ -48,8 +54,8 @@ class Node {
   }
 
   template <class Read>
-  auto each(Read read) const {
-    require(value_.IsArray());
+  auto each(Read read, unsigned max = kMaxItems) const {
+    require(value_.IsArray() && value_.Size() <= max);
     std::vector<decltype(read(*this))> items;
     items.reserve(value_.Size());
     for (const rapidjson::Value& item : value_.GetArray()) items.push_back(read(Node(item, name_)));
@@ -114,9 +120,12 @@ RecordedCall callOf(const Node& row) {
           row.at(8).number(), row.at(9).number(),  row.at(10).number()};
 }
 
-template <class Sample>
-Sample sampleOf(const Node& row) {
+Record::Sample trafficSampleOf(const Node& row) {
   return {row.at(0).number(), row.at(1).number(), row.at(2).number()};
+}
+
+RecordedCommunicator::Sample waitSampleOf(const Node& row) {
+  return {row.at(0).number(), row.at(1).number(), row.at(2).number(), row.at(3).number()};
 }
 
 RecordedCommunicator communicatorOf(const Node& node) {
@@ -126,10 +135,10 @@ RecordedCommunicator communicatorOf(const Node& node) {
           .ranks = node["ranks"].integer(),
           .opened = node["opened"].number(),
           .closed = node["closed"].flag(),
-          .timed = node["timed"].text(),
+          .timed = node["timed"].flag(),
           .called = node["called"].count(),
           .finished = node["finished"].count(),
-          .samples = node["samples"].each(sampleOf<RecordedCommunicator::Sample>),
+          .samples = node["samples"].each(waitSampleOf),
           .calls = node["calls"].each(callOf)};
 }
 
@@ -147,9 +156,10 @@ Record recordOf(const Node& node) {
                 .written = node["written"].number(),
                 .paused = node["paused"].number(),
                 .pausedSeconds = node["paused_seconds"].number(),
-                .samples = node["samples"].each(sampleOf<Record::Sample>),
+                .samples = node["samples"].each(trafficSampleOf),
                 .connections = node["connections"].each(connectionOf)};
-  if (node.has("communicators")) record.communicators = node["communicators"].each(communicatorOf);
+  if (node.has("communicators"))
+    record.communicators = node["communicators"].each(communicatorOf, kMaxCommunicators);
   if (node.has("pauses")) {
     record.pauses = node["pauses"].each([](const Node& row) {
       return Record::Pause{row.at(0).number(), row.at(1).number()};
@@ -159,6 +169,18 @@ Record recordOf(const Node& node) {
 }
 
 }  // namespace
+
+RecordedCommunicator::Sample RecordedCommunicator::sampleAt(double Sample::*axis, double value) const {
+  const auto after =
+      std::ranges::find_if(samples, [&](const Sample& sample) { return sample.*axis >= value; });
+  if (after == samples.end()) return samples.back();
+  if (after == samples.begin()) return *after;
+  Sample between = *(after - 1);
+  const double part = (value - between.*axis) / ((*after).*axis - between.*axis);
+  for (const auto member : {&Sample::time, &Sample::number, &Sample::seconds, &Sample::otherSeconds})
+    between.*member = std::lerp(between.*member, (*after).*member, part);
+  return between;
+}
 
 Record parseRecord(std::string_view bytes) {
   std::string text = decodeText(bytes);

@@ -59,7 +59,8 @@ struct RecordedCommunicator {
   struct Sample {
     double time;
     double number;   // of the collective that had just ended
-    double seconds;  // in collectives, until then
+    double seconds;  // until then, in the collectives that need all ranks
+    double otherSeconds;
   };
 
   std::string id;
@@ -68,11 +69,14 @@ struct RecordedCommunicator {
   int ranks = 0;
   double opened = 0;
   bool closed = false;
-  std::string timed;  // "all", "some" or "none" of its kernels
+  bool timed = false;
   uint64_t called = 0;
   uint64_t finished = 0;
   std::vector<Sample> samples;
   std::vector<RecordedCall> calls;
+
+  // Between the samples around that value of `time` or `number`. There must be some.
+  Sample sampleAt(double Sample::*axis, double value) const;
 };
 
 struct Record {

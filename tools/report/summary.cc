@@ -12,13 +12,10 @@ namespace {
 constexpr double kSecondsOfARate = 5;
 constexpr double kSecondsUntilSilent = 15;
 
-double secondsInCollectivesAt(const std::vector<RecordedCommunicator::Sample>& samples, double time) {
-  const auto after = std::ranges::find_if(samples, [&](const auto& sample) { return sample.time >= time; });
-  if (after == samples.end()) return samples.back().seconds;
-  if (after == samples.begin()) return after->seconds;
-  const auto& before = *(after - 1);
-  return before.seconds +
-         (after->seconds - before.seconds) * (time - before.time) / (after->time - before.time);
+double secondsInCallsAt(const RecordedCommunicator& communicator, double time) {
+  if (communicator.samples.empty()) return 0;
+  const auto sample = communicator.sampleAt(&RecordedCommunicator::Sample::time, time);
+  return sample.seconds + sample.otherSeconds;
 }
 
 std::string rateOf(const Record& record) {
@@ -44,7 +41,7 @@ std::string troubleOf(const Job& job, const Record& latest) {
     return "silent";
   for (const RecordedCommunicator& communicator : latest.communicators) {
     const RecordedCall* call = runningCallOf(communicator);
-    if (call != nullptr && !communicator.closed && latest.written - call->entered > kSecondsOfARate)
+    if (call != nullptr && latest.written - call->entered > kSecondsOfARate)
       return fmt::format("waits {:.0f} s in {}", latest.written - call->entered, textOf(*call, communicator));
   }
   if (oldest == nullptr) return "";
@@ -88,15 +85,23 @@ std::optional<double> waitingShare(const Record& record, double from, double to)
   std::optional<double> share;
   std::set<std::string_view> counted;  // a process may drive several GPUs
   for (const RecordedCommunicator& communicator : record.communicators) {
-    if (communicator.timed == "none" || !counted.insert(communicator.id).second) continue;
-    double seconds = 0;
-    if (const auto& samples = communicator.samples; !samples.empty())
-      seconds = secondsInCollectivesAt(samples, to) - secondsInCollectivesAt(samples, from);
-    if (const RecordedCall* call = runningCallOf(communicator); call != nullptr && !communicator.closed)
+    if (!communicator.timed || !counted.insert(communicator.id).second) continue;
+    double seconds = secondsInCallsAt(communicator, to) - secondsInCallsAt(communicator, from);
+    if (const RecordedCall* call = runningCallOf(communicator); call != nullptr)
       seconds += std::max(to - std::max(from, call->entered), 0.0);
     share = std::clamp(share.value_or(0) + seconds / (to - from), 0.0, 1.0);
   }
   return share;
+}
+
+std::string noCulpritText(const Job& job) {
+  const bool timed = std::ranges::any_of(job.processes(), [](const auto& entry) {
+    const Record* latest = entry.second.latest();
+    return latest != nullptr && std::ranges::any_of(latest->communicators, &RecordedCommunicator::timed);
+  });
+  return timed ? "No culprit: the records show no stall, error, late rank or slow link."
+               : "No culprit: the records show no stall, error or slow link. A late rank shows with "
+                 "NCCL_BRAID_PROFILER=times.";
 }
 
 std::string missingRanksText(const Job& job) {

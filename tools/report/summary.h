@@ -8,9 +8,8 @@
 namespace braid::tools::report {
 
 inline constexpr size_t kMaxFindingsShown = 10;
-inline constexpr const char* kNoCulprit =
-    "No culprit: the records show no stall, error, late rank or slow link.";
 
+std::string noCulpritText(const Job& job);
 // Empty if it lacks none.
 std::string missingRanksText(const Job& job);
 

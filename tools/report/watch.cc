@@ -71,8 +71,9 @@ class Frame {
   std::string text_;
 };
 
-void addFindings(Frame& frame, const std::vector<Finding>& findings) {
-  if (findings.empty()) frame.addParagraph(kGreen, kNoCulprit);
+void addFindings(Frame& frame, const Report& report) {
+  const std::vector<Finding>& findings = report.findings;
+  if (findings.empty()) frame.addParagraph(kGreen, noCulpritText(report.job));
   for (size_t index = 0; index < std::min(findings.size(), kMaxFindingsWatched); ++index) {
     const Finding& finding = findings[index];
     frame.addParagraph(kRed, (index == 0 ? "Likely culprit: " : "Also: ") + finding.culprit);
@@ -119,7 +120,7 @@ void draw(const Report& report, const std::vector<std::string>& folders) {
     frame.addLine(kPlain,
                   fmt::format("Files skipped: {}. Without --watch, each is named.", report.skipped.size()));
   frame.addLine(kPlain, "");
-  addFindings(frame, report.findings);
+  addFindings(frame, report);
   frame.addLine(kPlain, "");
   addTable(frame, report);
   frame.draw();

@@ -19,7 +19,7 @@ struct PortRange {
   uint16_t high;
 };
 
-enum class ProfilerMode : uint8_t { kAuto, kCalls, kOff };
+enum class ProfilerMode : uint8_t { kCalls, kTimes, kOff };
 enum class Compression : uint8_t { kNever, kAuto, kAlways };
 
 inline constexpr size_t kMaxReducers = 256;

@@ -89,9 +89,9 @@ Status parseCompression(const std::string& value, Settings& into) {
 
 Status parseProfiler(const std::string& value, Settings& into) {
   std::string choice;
-  BRAID_TRY(parseChoice(value, {"auto", "calls", "0"}, choice));
-  into.profiler = choice == "auto"    ? ProfilerMode::kAuto
-                  : choice == "calls" ? ProfilerMode::kCalls
+  BRAID_TRY(parseChoice(value, {"calls", "times", "0"}, choice));
+  into.profiler = choice == "calls"   ? ProfilerMode::kCalls
+                  : choice == "times" ? ProfilerMode::kTimes
                                       : ProfilerMode::kOff;
   return {};
 }
@@ -460,9 +460,9 @@ constexpr SettingSpec kTable[] = {
      {},
      "The job's name in metrics and records. Without it, the job's id from Slurm, PBS, LSF, torchrun or "
      "PMIx"},
-    {"NCCL_BRAID_PROFILER", kOwn, parseProfiler, value("auto"),
-     "What records hold of [collectives](monitoring.md#collectives): `auto` the calls, and their times with "
-     "`NCCL_BRAID_METRICS_DIR`; `calls` never the times; 0 nothing"},
+    {"NCCL_BRAID_PROFILER", kOwn, parseProfiler, value("calls"),
+     "What records hold of [collectives](monitoring.md#collectives): `calls`; `times` too, which finds a "
+     "late rank; or 0 for nothing"},
     {"NCCL_BRAID_IFNAME",
      kOwn,
      parseOwnInterfaces,

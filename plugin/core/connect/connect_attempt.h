@@ -22,8 +22,8 @@ class ConnectAttempt {
   void onTick();
   void cancel();
 
-  // In place of the limits that suit the round trip.
-  std::optional<wire::EagerLimits> eagerLimits;
+  // Below these, the limits suit the round trip.
+  wire::EagerLimits maxEagerLimits = wire::kLongLimits;
 
  private:
   void search(std::vector<Path> paths, bool isGuess);

@@ -64,10 +64,4 @@ inline nccl::PropertiesV12 propertiesOf(const Net& net, int device = 0) {
   return properties;
 }
 
-// Runs `body` in a child of its own for each of these values.
-template <class Value, class Body>
-void forEach(std::initializer_list<Value> values, Body body) {
-  for (const Value& value : values) Child([&](const Channel&) { body(value); }).join();
-}
-
 }  // namespace braid::test

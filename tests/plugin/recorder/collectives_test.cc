@@ -19,6 +19,8 @@ struct MadeUpCommunicator {
   bool entered = true;
   int nextSequence = 20;
   std::string name;
+  bool timed = true;
+  double receivesFor = 0;  // before each
 
   std::string text(double clock) const {
     std::vector<std::string> samples, calls;
@@ -28,14 +30,16 @@ struct MadeUpCommunicator {
     };
     for (int number = 1; number <= 20; ++number) {
       const double left = clock + 100 + number;
-      samples.push_back(fmt::format("[{}, {}, {}]", left, number, number * waitsFor));
+      samples.push_back(
+          fmt::format("[{}, {}, {}, {}]", left, number, number * waitsFor, number * receivesFor));
       addCall(number, "AllReduce", number - 1, left - waitsFor, left);
     }
     if (!next.empty()) addCall(21, next, nextSequence, entered ? clock + 120.5 : 0, 0);
     return fmt::format(
-        R"({{"id": "{}", "name": "{}", "rank": {}, "ranks": {}, "opened": {}, "closed": false, "timed": "all", )"
+        R"({{"id": "{}", "name": "{}", "rank": {}, "ranks": {}, "opened": {}, "closed": false, "timed": {}, )"
         R"("called": {}, "finished": 20, "samples": [{}], "calls": [{}]}})",
-        id, name, rank, ranks, clock + 95, calls.size(), fmt::join(samples, ", "), fmt::join(calls, ", "));
+        id, name, rank, ranks, clock + 95, timed, calls.size(), fmt::join(samples, ", "),
+        fmt::join(calls, ", "));
   }
 };
 
@@ -60,12 +64,12 @@ void putAllRanks(const ScratchFolder& folder, const std::string& next = "", doub
     putRank(folder, rank, {{.id = "all", .rank = rank, .next = next}}, written);
 }
 
-std::string verdictUnderNccl(const std::string& options, const std::string& words) {
+std::string verdictUnderNccl(const std::string& options, const char* profiler, const std::string& words) {
   const ScratchFolder folder;
   RunningCommand job(
       tryArguments("-N 4 -g 2 --algo ring --delay-us 200 -b 64K -e 64K -n 100000 -w 1 --timeout 200 " +
                    options),
-      {{"NCCL_BRAID_METRICS_DIR", folder.path()}});
+      {{"NCCL_BRAID_METRICS_DIR", folder.path()}, {"NCCL_BRAID_PROFILER", profiler}});
   std::string said = awaitVerdict(folder, words, job);
   kill(job.pid(), SIGTERM);
   job.finish();
@@ -98,6 +102,44 @@ TEST_CASE("a rank that is late only because it waits in another communicator is 
              {fmt::format("half{}", rank % 2), rank / 2, 4, rank / 2 == 2 ? 0.05 : 0.55}});
   }
   CHECK_THAT(verdictOn(folder), StartsWith("Likely culprit: rank 5 on h5") && !Mentions("Also"));
+}
+
+TEST_CASE("a rank that is late because it waits for its pipeline is not blamed", "[made-up]") {
+  const ScratchFolder folder;
+  putAllRanks(folder);
+  putRank(folder, 2, {{.id = "all", .rank = 2, .waitsFor = 0.1, .receivesFor = 0.4}});
+  CHECK_THAT(verdictOn(folder), StartsWith("No culprit"));
+}
+
+TEST_CASE("without times, a rank that is behind with its calls is named only in a stall", "[made-up]") {
+  const ScratchFolder folder;
+  for (int rank = 0; rank < 4; ++rank)
+    putRank(folder, rank, {{.id = "all", .rank = rank, .next = rank == 1 ? "" : "AllReduce", .timed = false}},
+            135);
+  CHECK_THAT(verdictOn(folder), StartsWith("No culprit") && Mentions("NCCL_BRAID_PROFILER=times"));
+  // Rank 0 waits for the network of rank 2, and rank 1 has no connection.
+  std::string record = contentsOf(folder.path() / "0.json");
+  record.replace(record.find("routine"), 7, "stall");
+  record.insert(
+      record.rfind(']'),
+      R"x({"id": "c", "direction": "receive", "peer": "h2 (pid 1)", "sender_rank": 2, "device": "", "nic": "", )x"
+      R"("state": "stalled", "waiting_for": "", "failure": "", "opened": 1000000096, "moved": 1000000121, )"
+      R"("open_requests": 1, "messages": 1, "bytes": 1, "transfer_bytes": 0, "transfer_seconds": 0, )"
+      R"("retransmits": 0, "events": []})");
+  folder.write("0.json", record);
+  CHECK_THAT(verdictOn(folder),
+             StartsWith("Likely culprit: rank 1 on h1") && Mentions("call 21") && !Mentions("Also"));
+}
+
+TEST_CASE("the ranks that gave up waiting are not blamed for the hang", "[made-up]") {
+  const ScratchFolder folder;
+  putAllRanks(folder, "AllReduce", 135);
+  std::string stall = contentsOf(folder.path() / "0.json");
+  folder.write("0.stall.json", stall.replace(stall.find("routine"), 7, "stall"));
+  putRank(folder, 0, {{.id = "all", .next = "AllReduce", .entered = false}}, 140);
+  folder.write("0.json", contentsOf(folder.path() / "0.json").insert(1, R"("ended": true, )"));
+  putRank(folder, 3, {{"all", 3}}, 135);
+  CHECK_THAT(verdictOn(folder), StartsWith("Likely culprit: rank 3 on h3") && !Mentions("Also"));
 }
 
 TEST_CASE("a rank that often does not run is named, unless all are like it", "[made-up]") {
@@ -190,12 +232,12 @@ TEST_CASE("the live view waits for records, follows them, and gives the terminal
 }
 
 TEST_CASE("on 4 x 2 under stock NCCL, the late rank is named", "[nccl]") {
-  CHECK_THAT(verdictUnderNccl("--late-rank 5 --late-ms 100", "It arrives late"),
+  CHECK_THAT(verdictUnderNccl("--late-rank 5 --late-ms 100", "times", "It arrives late"),
              StartsWith("Likely culprit: rank 5 on ") && Mentions("The collective: AllReduce of 64 KiB"));
 }
 
 TEST_CASE("on 4 x 2 under stock NCCL, the rank that called another collective is named", "[nccl]") {
-  CHECK_THAT(verdictUnderNccl("--odd-rank 3", "where 7 ranks"),
+  CHECK_THAT(verdictUnderNccl("--odd-rank 3", "calls", "where 7 ranks"),
              StartsWith("Likely culprit: rank 3 on ") && Mentions("It called Broadcast of 64 KiB"));
 }
 

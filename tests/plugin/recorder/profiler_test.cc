@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include "plugin/abi/profiler_tables.h"
-#include "plugin/recorder/launch_sampler.h"
 #include "tests/fixtures/support/comm.h"
 #include "tests/fixtures/support/command.h"
 #include "tests/fixtures/support/isolated.h"
@@ -62,7 +61,10 @@ class Profiled {
 };
 
 struct MetricsFolder : ScratchFolder {
-  MetricsFolder() { setenv("NCCL_BRAID_METRICS_DIR", path().c_str(), 1); }
+  MetricsFolder() {
+    setenv("NCCL_BRAID_METRICS_DIR", path().c_str(), 1);
+    setenv("NCCL_BRAID_PROFILER", "times", 1);
+  }
   std::string record() const { return textEndingIn(path(), ".routine.json"); }
   std::string metrics() const { return textEndingIn(path(), ".prom"); }
 };
@@ -82,7 +84,9 @@ ISOLATED_TEST("a record has the calls, and the metrics count each moment of over
   comm.stopKernel(comm.startKernel(call, 101 * kMillisecond), 120 * kMillisecond);
   comm.start({.type = nccl::kGroupEvent});
   for (int peer = 0; peer < 3; ++peer)
-    comm.start({.type = nccl::kP2pEvent, .p2p = {.func = "Send", .datatype = "ncclFloat32", .count = 10}});
+    comm.start({.type = nccl::kP2pEvent,
+                .rank = 5,
+                .p2p = {.func = "Send", .datatype = "ncclFloat32", .count = 10, .peer = peer}});
   await([&] { return has(folder.record(), R"([0, "SendRecv", 0, "ncclInt8", 120, )"); });
   EXPECT(has(folder.record(), R"({"id": "0000000000000abc", "name": "tp \"0\"", "rank": 5, "ranks": 8, )"));
   EXPECT(has(folder.record(), R"([1, "AllReduce", 0, "ncclBfloat16", 200, 0, "RING", "LL", )"));
@@ -90,40 +94,37 @@ ISOLATED_TEST("a record has the calls, and the metrics count each moment of over
   EXPECT(figureIn(folder.metrics(), "collective_seconds_total") == 0.02);
 }
 
-ISOLATED_TEST("kernels are timed only with metrics, and never after a graph has been captured", "") {
-  forEach({"auto", "calls", "0", "no folder"}, [](const std::string& mode) {
+ISOLATED_TEST("kernels are timed only when that is asked for", "") {
+  forEach({"", "calls", "times", "0"}, [](const std::string& mode) {
     const MetricsFolder folder;
-    if (mode == "no folder") unsetenv("NCCL_BRAID_METRICS_DIR");
-    if (mode != "no folder") setenv("NCCL_BRAID_PROFILER", mode.c_str(), 1);
+    setenv("NCCL_BRAID_PROFILER", mode.c_str(), 1);
+    if (mode.empty()) unsetenv("NCCL_BRAID_PROFILER");
     const Net net;
     Profiled comm;
     EXPECT((comm.launchAllReduce() == nullptr) == (mode == "0") && (eventMask == 0) == (mode == "0"));
-    EXPECT(asksForTimes() == (mode == "auto"));
-    comm.start({.type = nccl::kGroupApiEvent, .groupApi = {true}});
-    Profiled later(7);
-    later.launchAllReduce();
-    EXPECT(!asksForTimes());
+    EXPECT(asksForTimes() == (mode == "times"));
   });
 }
 
-ISOLATED_TEST("launches that come fast are sampled, and stand for those between them", "") {
-  using recorder::LaunchSampler;
-  LaunchSampler sampler;
-  Time now = Clock::now();
-  const auto timedOf = [&](uint32_t launches, Duration apart) {
-    uint32_t timed = 0;
-    uint32_t weights = 0;
-    for (uint32_t launch = 0; launch < launches; ++launch, sampler.advance(now += apart)) {
-      timed += sampler.weight() > 0 ? 1 : 0;
-      weights += sampler.weight();
+ISOLATED_TEST("times are dropped, and the mask kept, once NCCL's stamps are of other kernels", "") {
+  forEach({"send to itself", "hidden broadcast", "reported broadcast"}, [](const std::string& call) {
+    const MetricsFolder folder;
+    const Net net;
+    Profiled comm;
+    if (call == "send to itself") {
+      comm.start(
+          {.type = nccl::kP2pEvent, .rank = 5, .p2p = {.func = "Send", .datatype = "ncclInt8", .peer = 5}});
+    } else {
+      comm.start({.type = nccl::kCollApiEvent, .collApi = {"Broadcast", 3, "ncclInt64", 2}});
     }
-    EXPECT(weights + 2 * LaunchSampler::kStride > launches &&
-           weights < launches + 2 * LaunchSampler::kStride);
-    return timed;
-  };
-  EXPECT(timedOf(3000, std::chrono::milliseconds(2)) == 3000);
-  EXPECT(timedOf(61'000, std::chrono::microseconds(50)) < 3000);
-  EXPECT(timedOf(100, std::chrono::seconds(1)) >= 98);
+    if (call == "reported broadcast") comm.start({.type = nccl::kCollEvent, .coll = {.func = "Broadcast"}});
+    comm.launchAllReduce();
+    comm.finalize();
+    await([&] { return has(folder.record(), R"("ended": true)"); });
+    EXPECT(asksForTimes() && has(folder.record(), R"("timed": true)") == (call == "reported broadcast"));
+    EXPECT(call == "send to itself" || (has(folder.record(), R"([1, "Broadcast", 0, "ncclInt64", 24, 2, )") &&
+                                        has(folder.record(), R"([2, "AllReduce", 0, )")));
+  });
 }
 
 ISOLATED_TEST("a kernel that does not end is a stall, also with no connection", "") {

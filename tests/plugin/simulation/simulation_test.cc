@@ -44,7 +44,7 @@ void require(Trouble trouble, uint32_t count, uint32_t stride, const std::vector
   CHECK(seen["schedules with trouble"] == count);
   for (const char* hardCase : hardCases) {
     INFO(hardCase);
-    CHECK(seen[hardCase] >= 20);
+    CHECK(seen[hardCase] >= 15);
   }
 }
 

@@ -21,7 +21,7 @@ World::World(uint32_t seed, const Shape& shape, Sightings& sightings)
         std::make_unique<ConnectAttempt>(DialPlan{senders, senders.peers.of(processOf(link.listener)),
                                                   hosts_[kSender].device, link.listener, *senders.newToken()},
                                          planRoutes(senders.host, 0, listenAddresses), shape.bulkLanes);
-    link.attempt->eagerLimits = kLimits;
+    link.attempt->maxEagerLimits = kLimits;
   }
 }
 

@@ -98,11 +98,12 @@ class Trial:
             return "none"
         records = self.folder / "records"
         named = {} if self.release.since(28) else {"NCCL_PROFILER_PLUGIN": "libnccl-net-braid.so"}
-        self.run("all-to-all", "all-reduce", "--gpus", "2", NCCL_BRAID_METRICS_DIR=str(records), **named)
+        named |= {"NCCL_BRAID_METRICS_DIR": str(records), "NCCL_BRAID_PROFILER": "times"}
+        self.run("sendrecv", "all-reduce", "--gpus", "2", **named)
         views = [json.loads(path.read_text())["communicators"][0] for path in records.glob("*.routine.json")]
         if sorted(view["rank"] for view in views) != [0, 1, 2, 3] or len({view["id"] for view in views}) != 1:
             raise Failure(f"the records do not show one communicator of four ranks: {views}")
-        is_timed = self.release.since(27)
+        is_timed = self.release.since(28)
         for view in views:
             _, kind, _, datatype, size, _, algorithm, protocol, _, entered, left = view["calls"][-1]
             is_right = (kind, datatype, size) == ("AllReduce", "ncclFloat32", 1 << 20)
