@@ -42,7 +42,7 @@ FabricLane::~FabricLane() {
   channel_.leave();
 }
 
-// False if the timeouts ran out. Each answer of the peer renews it.
+// False after `maxWait` without an answer from the peer.
 template <class Condition>
 bool FabricLane::waitWhile(Condition condition, Duration maxWait, std::unique_lock<std::mutex>& lock) {
   uint64_t answers = channel_.answers();

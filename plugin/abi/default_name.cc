@@ -30,7 +30,7 @@ Status pinForwarder() {
   const ssize_t size = braidForwarderEnd - braidForwarder;
   if (write(file->get(), braidForwarder, size) != size) return Status::fromErrno("write", errno);
   // The loader also matches by path, so this must be one that nobody uses for a later descriptor.
-  // /proc may be another PID namespace's, where getpid() names an unknown caller.
+  // /proc may be another PID namespace's, where getpid() names another process.
   std::array<char, 16> self{};
   if (readlink("/proc/self", self.data(), self.size() - 1) < 0) return Status::fromErrno("/proc/self", errno);
   const std::string path = format("/proc/%s/fd/../fd/%d", self.data(), file->get());

@@ -85,36 +85,36 @@ std::string tickText(double value) {
 
 class Drawing {
  public:
-  explicit Drawing(const Chart& chart) : statsSlot_(chart), axis_(axisOf(chart)) {}
+  explicit Drawing(const Chart& chart) : chart_(chart), axis_(axisOf(chart)) {}
 
   std::string grid() const {
     std::string svg;
     const auto level = [&](const char* style, double value) {
       return fmt::format(R"(<path class="{}" d="M{} {:.1f}H{}"/>)", style, kLeft, axis_.place(value),
-                         statsSlot_.width - kRight);
+                         chart_.width - kRight);
     };
     for (const double tick : axis_.ticks) {
       svg += level("grid", tick) + fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{}</text>)",
                                                kLeft - 8, axis_.place(tick) + 4, tickText(tick));
     }
-    if (statsSlot_.scale == Scale::kRatio) svg += level("even", 1);
+    if (chart_.scale == Scale::kRatio) svg += level("even", 1);
     constexpr double kLabelWidth = 56;
     double free = 0;
-    for (size_t i = 0; i < statsSlot_.sizes.size(); ++i) {
+    for (size_t i = 0; i < chart_.sizes.size(); ++i) {
       if (across(i) < free) continue;
       free = across(i) + kLabelWidth;
       svg += fmt::format(
           R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
-          across(i), kTop, kHeight - kBottom, kHeight - 9, shortSize(statsSlot_.sizes[i]));
+          across(i), kTop, kHeight - kBottom, kHeight - 9, shortSize(chart_.sizes[i]));
     }
     return svg + "\n";
   }
 
   std::string line(size_t index) const {
-    const ChartLine& line = statsSlot_.lines[index];
+    const ChartLine& line = chart_.lines[index];
     // Whiskers stand side by side.
-    const auto lines = static_cast<double>(statsSlot_.lines.size());
-    const double shift = statsSlot_.scale == Scale::kRatio
+    const auto lines = static_cast<double>(chart_.lines.size());
+    const double shift = chart_.scale == Scale::kRatio
                              ? (static_cast<double>(index) - (lines - 1) / 2) * std::min(6.0, 36 / lines)
                              : 0;
     std::string path, marks;
@@ -135,13 +135,13 @@ class Drawing {
 
  private:
   double across(size_t size) const {
-    const auto place = [&](size_t i) { return std::log(static_cast<double>(statsSlot_.sizes[i])); };
-    const double span = place(statsSlot_.sizes.size() - 1) - place(0);
+    const auto place = [&](size_t i) { return std::log(static_cast<double>(chart_.sizes[i])); };
+    const double span = place(chart_.sizes.size() - 1) - place(0);
     const double share = span > 0 ? (place(size) - place(0)) / span : 0.5;
-    return kLeft + kInset + share * (statsSlot_.width - kLeft - kRight - 2 * kInset);
+    return kLeft + kInset + share * (chart_.width - kLeft - kRight - 2 * kInset);
   }
 
-  const Chart& statsSlot_;
+  const Chart& chart_;
   const Axis axis_;
 };
 

@@ -143,10 +143,9 @@ PluginLog Job::readEvidence(Faults& faults) const {
                                  options.asIs ? "; `braid doctor --env` prints what a job needs" : "");
     }
     plugin.read(log.text);
-    for (const std::string& reconnectRequest : log.reconnectRequests) {
-      if (reconnectRequest.find("WARN NET/Braid") != std::string::npos &&
-          warnings.insert(reconnectRequest).second) {
-        printMessage(fmt::format("rank {}: {}", rank, reconnectRequest));
+    for (const std::string& problem : log.problems) {
+      if (problem.find("WARN NET/Braid") != std::string::npos && warnings.insert(problem).second) {
+        printMessage(fmt::format("rank {}: {}", rank, problem));
       }
     }
   }
@@ -175,10 +174,10 @@ std::string Job::quoteLogs() const {
     const RankLog log = RankLog::read(rig_.workspace.logFile(network_, rank));
     const std::string source =
         step == 1 ? fmt::format("rank {}", rank) : fmt::format("ranks {}-{}", rank, rank + step - 1);
-    for (size_t i = 0; i < log.reconnectRequests.size(); ++i) {
+    for (size_t i = 0; i < log.problems.size(); ++i) {
       // The first lines tend to hold the cause, and the last a dying process's words.
-      if (i >= kMaxQuotedLines && i + 1 < log.reconnectRequests.size()) continue;
-      text += fmt::format("\n  log of {}: {}", source, log.reconnectRequests[i]);
+      if (i >= kMaxQuotedLines && i + 1 < log.problems.size()) continue;
+      text += fmt::format("\n  log of {}: {}", source, log.problems[i]);
     }
   }
   return text;

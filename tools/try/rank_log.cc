@@ -20,7 +20,7 @@ bool explainsUnloadedPlugin(const std::string& message) {
          (has("network plugin") && has("is unsupported"));
 }
 
-std::optional<std::string> reconnectRequestIn(const std::string& line) {
+std::optional<std::string> problemIn(const std::string& line) {
   if (const auto warning = after(line, "NCCL WARN ")) return "NCCL WARN " + *warning;
   if (auto message = after(line, "NCCL INFO "))
     return explainsUnloadedPlugin(*message) ? message : std::nullopt;
@@ -40,10 +40,9 @@ RankLog RankLog::read(const std::filesystem::path& file) {
   for (std::string line; std::getline(stream, line);) {
     log.text.append(line).push_back('\n');
     if (const auto network = after(line, "NCCL INFO Using network ")) log.networks.push_back(*network);
-    const auto reconnectRequest = reconnectRequestIn(line);
-    if (reconnectRequest &&
-        std::ranges::find(log.reconnectRequests, *reconnectRequest) == log.reconnectRequests.end()) {
-      log.reconnectRequests.push_back(*reconnectRequest);
+    const auto problem = problemIn(line);
+    if (problem && std::ranges::find(log.problems, *problem) == log.problems.end()) {
+      log.problems.push_back(*problem);
     }
   }
   return log;

@@ -12,7 +12,7 @@ struct RankLog {
 
   std::vector<std::string> networks;  // One for each rank of each communicator.
   // Warnings, why a plugin was not loaded, and whatever else was printed. Each only once.
-  std::vector<std::string> reconnectRequests;
+  std::vector<std::string> problems;
   std::string text;
 };
 

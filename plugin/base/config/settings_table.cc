@@ -25,7 +25,7 @@ Status parseChoice(const std::string& value, const std::vector<std::string>& cho
 }
 
 // Stock NCCL reads the digits that a value starts with, and takes a word for 0. That is followed for a
-// switch; any other number keeps its default. -1 and -2 stand for the default, and the most is a limit.
+// switch; any other number keeps its default. -1 and -2 stand for the default, and kMax is a limit.
 template <std::optional<int> Settings::*kMember, int kMin, int kMax = INT_MAX>
 Status parseStockNumber(const std::string& value, Settings& into) {
   char* end = nullptr;

@@ -38,7 +38,7 @@ class IdleSockets {
     spare_.push_back(ready);
   }
 
-  void ringReady() {
+  void flagReady() {
     std::array<epoll_event, 256> room;
     for (const epoll_event& event : epoll_.wait(room, 0))
       reinterpret_cast<ReadyFlag*>(event.data.u64)->store(true);
@@ -73,7 +73,7 @@ bool IdleGate::woken() {
   // Another thread's count says nothing about this one's.
   const bool newThread = std::exchange(lastAsker_, &sweep) != &sweep;
   if ((newThread || lastSweep_ == sweep) && !ready_->load(std::memory_order_relaxed)) {
-    perProcess<IdleSockets>().ringReady();
+    perProcess<IdleSockets>().flagReady();
     ++sweep;
   }
   lastSweep_ = sweep;

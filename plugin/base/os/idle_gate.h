@@ -21,13 +21,13 @@ class IdleGate {
 
   void record(bool moved) {
     triesWithoutProgress_ = moved ? 0 : triesWithoutProgress_ + 1;
-    if (triesWithoutProgress_ >= kTimeout) park();
+    if (triesWithoutProgress_ >= kTriesBeforeParking) park();
   }
 
   void park();
 
  private:
-  static constexpr uint32_t kTimeout = 64;
+  static constexpr uint32_t kTriesBeforeParking = 64;
 
   bool woken();
 

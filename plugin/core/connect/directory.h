@@ -35,7 +35,7 @@ class Directory {
   bool addReceiver(const ConnectionKey& key, Device device, std::shared_ptr<RecvConnection> receiver);
   // A sender can be called too, by a receiver that asks for new lanes.
   void addSender(const ConnectionKey& key, std::shared_ptr<SendConnection> sender);
-  // Later callers with this key hear the close record.
+  // Later callers with this key get the close record.
   void forget(const ConnectionKey& key, CloseRecord closeRecord);
 
   Entry find(const ConnectionKey& key) const;

@@ -104,7 +104,7 @@ Result<TcpSockets::Caller> TcpSockets::accept(size_t listener, uint64_t key) {
   auto socket = openWithReserve([&] { return tcp::accept(listening, caller.from); });
   if (!socket.ok()) {
     lock.lock();
-    epoll_.forget(listening.get());  // it would ring for ever
+    epoll_.forget(listening.get());  // it would stay readable for ever
     watched_ = 0;
     return socket.status();
   }

@@ -23,14 +23,14 @@ constexpr int kReserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 // The guarded view. The alias follows it.
 uintptr_t arena = 0;
 
-struct MemoryRegistry {
+struct Registry {
   std::mutex mutex;
   size_t reservedBytes = 0;
   std::map<const char*, Mapping> mappings;
 };
 
-MemoryRegistry& registry() {
-  static auto* instance = new MemoryRegistry;  // NCCL's threads may use it while the process exits.
+Registry& registry() {
+  static auto* instance = new Registry;  // NCCL's threads may use it while the process exits.
   return *instance;
 }
 
