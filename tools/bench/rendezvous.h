@@ -24,7 +24,7 @@ Descriptor listenOn(Endpoint endpoint);
 // One try at each of its addresses. Throws if it has none, and std::system_error if none answers.
 Descriptor dial(const Endpoint& endpoint, double secondsForEach);
 
-// Says on stderr where it listens. Strangers are dropped, and cannot hold up the real peer.
+// Says on stderr where it listens. Unknown callers are dropped, and cannot hold up the real peer.
 // `command` is what messages tell the user to run.
 Channel awaitLeader(const Endpoint& endpoint, double waitSeconds, std::string_view command = "braid bench");
 

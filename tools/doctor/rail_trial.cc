@@ -90,13 +90,13 @@ std::string doubtAbout(const bench::RankResult& result, const RailFacts& rail) {
   return {};
 }
 
-class Bout {
+class TrialRelay {
  public:
-  Bout(bench::Channel& peer, double trialSeconds, double timeoutSeconds)
+  TrialRelay(bench::Channel& peer, double trialSeconds, double timeoutSeconds)
       : peer_(peer), trialSeconds_(trialSeconds), timeoutSeconds_(timeoutSeconds) {}
 
   // Passes frames both ways until this host's rank has a result, or either has failed.
-  bench::RankResult play(bench::RankProcess& process) {
+  bench::RankResult run(bench::RankProcess& process) {
     bench::Channel& own = process.channel();
     const auto deadline = bench::after(3 * trialSeconds_ + timeoutSeconds_);
     own.setDeadline(deadline);
@@ -154,9 +154,9 @@ TrialOutcome runOnRail(const bench::Trial& trial, const Checkup& host, const Rai
   const Confinement confinement(rail, timeoutSeconds);
   const auto before = rail.transport == "socket" ? bytesSentBy(rail.name) : std::nullopt;
   bench::RankProcess process(trial, settings, rank);
-  Bout bout(peer, trial.seconds, timeoutSeconds);
+  TrialRelay relay(peer, trial.seconds, timeoutSeconds);
   bench::RankResult results[2];
-  bench::RankResult& own = results[rank] = bout.play(process);
+  bench::RankResult& own = results[rank] = relay.run(process);
   // TCP's last resort is an unbound socket, which may leave by any NIC. Some drivers count late.
   if (before && !hasFailed(own) &&
       bytesSentBy(rail.name).value_or(0) - *before < own.measurement.messagesSent * trial.what.bytes / 2) {
@@ -166,7 +166,7 @@ TrialOutcome runOnRail(const bench::Trial& trial, const Checkup& host, const Rai
     own = failedResult(doubt);
   if (hasFailed(own) && !own.warnings[0].empty())
     own.warnings[0].insert(0, "on " + bench::describeThisHost().name + ", ");
-  results[1 - rank] = bout.swapResults(own);
+  results[1 - rank] = relay.swapResults(own);
   return outcomeOf(trial.what, results[0], results[1]);
 }
 

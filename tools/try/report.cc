@@ -222,9 +222,9 @@ void printStepTotal(const std::vector<Part>& parts, const std::vector<Row>& rows
 }
 
 std::string verdictOn(const Sample& braid, const Sample& stock) {
-  constexpr double kLeastDifference = 0.03;
+  constexpr double kMinDifference = 0.03;
   const double saved = 1 - braid.microseconds / stock.microseconds;
-  if (std::abs(saved) < kLeastDifference) return "Braid gains nothing here: the times are within 3%.";
+  if (std::abs(saved) < kMinDifference) return "Braid gains nothing here: the times are within 3%.";
   if (braid.fastest <= stock.slowest && stock.fastest <= braid.slowest)
     return "No gain is shown: the rounds differ more than the two networks do.";
   if (saved < 0) return fmt::format("Braid gains nothing here: it takes {:.0f}% longer.", -100 * saved);

@@ -19,9 +19,9 @@ constexpr int kSoakMegabits = 100;
 constexpr size_t kMaxGrowthKiB = 2048;
 constexpr size_t kMaxMoreDescriptors = 4;
 
-class Mischief {
+class FaultInjector {
  public:
-  Mischief(const Testbed& bed, uint32_t seed) : bed_(bed), random_(seed) {}
+  FaultInjector(const Testbed& bed, uint32_t seed) : bed_(bed), random_(seed) {}
 
   // One fault or two at once, for a while. Then all is repaired.
   void strike() {
@@ -96,12 +96,12 @@ void soak(std::chrono::minutes length, uint32_t seed) {
     streams[bonded].emplace(bed);
   }
 
-  Mischief mischief(bed, seed);
+  FaultInjector injector(bed, seed);
   Growth memory, descriptors;
   for (const auto end = SoakClock::now() + length; SoakClock::now() < end;) {
-    mischief.strike();
+    injector.strike();
     for (const auto& stream : streams) stream->awaitFlow();
-    mischief.pause(3000);
+    injector.pause(3000);
     memory.samples.push_back(0);
     descriptors.samples.push_back(0);
     for (int index = 0; index < 4; ++index) {
@@ -117,7 +117,7 @@ void soak(std::chrono::minutes length, uint32_t seed) {
     int recoveries = 0;
     for (size_t at = 0; (at = log.find("resumed receiving", at)) != std::string::npos; ++at) ++recoveries;
     std::printf("%" PRIu64 " bytes verified through %d faults and %d recoveries; longest stall %.1f s\n",
-                stream->bytes(), mischief.count(), recoveries, stream->takeLongestGap().count());
+                stream->bytes(), injector.count(), recoveries, stream->takeLongestGap().count());
     EXPECT(recoveries > 0);
   }
   memory.judge("Resident KiB of the four processes", kMaxGrowthKiB);

@@ -50,7 +50,7 @@ ISOLATED_TEST("Under torchrun, a slow link is not taken for a slow host", "[clus
 
 ISOLATED_TEST("Hosts that are all far under their rating fail, unless the user sets the floor", "[cluster]") {
   MadeUpCluster cluster(3);
-  cluster.patient.environment["NCCL_BRAID_INSTANCE"] = "gn7i-c32g1.8xlarge";
+  cluster.testHost.environment["NCCL_BRAID_INSTANCE"] = "gn7i-c32g1.8xlarge";
   const auto check = [&](const std::string& options) {
     return ClusterReport(cluster.onEach([&](int host) { return cluster.asSlurmTask(host, options); })[0]);
   };
@@ -62,7 +62,7 @@ ISOLATED_TEST("Hosts that are all far under their rating fail, unless the user s
 // The stand-in for libibverbs reaches no other namespace.
 ISOLATED_TEST("Each rail is judged alone, and hosts that share a name are told apart", "[cluster]") {
   MadeUpCluster cluster(2);
-  cluster.patient.useVerbs("roce");
+  cluster.testHost.useVerbs("roce");
   cluster.on(2, "hostname h01");
   const ClusterReport report(
       cluster.onEach([&](int host) { return cluster.asSlurmTask(host, "--json"); })[0]);

@@ -1,6 +1,6 @@
 // The doctor's view of NCCL_ENV_PLUGIN, and of a host that needs it.
 #include "tests/fixtures/support/catch.h"
-#include "tests/tools/doctor/visit.h"
+#include "tests/tools/doctor/test_host.h"
 
 namespace braid::test {
 namespace {
@@ -21,44 +21,44 @@ done
 )sh";
 
 // Off the library path, and with no other variable of Braid's.
-void useEnvPluginAlone(Patient& patient) {
-  patient.useNccl("2.28.09");
-  std::filesystem::copy_file(testSetting("BRAID_TEST_ENV_PLUGIN"), patient.at("lib/libnccl-env-braid.so"));
-  patient.environment["NCCL_ENV_PLUGIN"] = patient.at("lib/libnccl-env-braid.so");
-  patient.setUp += "unset NCCL_NET_PLUGIN NCCL_NET LD_LIBRARY_PATH\n";
+void useEnvPluginAlone(TestHost& testHost) {
+  testHost.useNccl("2.28.09");
+  std::filesystem::copy_file(testSetting("BRAID_TEST_ENV_PLUGIN"), testHost.at("lib/libnccl-env-braid.so"));
+  testHost.environment["NCCL_ENV_PLUGIN"] = testHost.at("lib/libnccl-env-braid.so");
+  testHost.setUp += "unset NCCL_NET_PLUGIN NCCL_NET LD_LIBRARY_PATH\n";
 }
 
 TEST_CASE("The doctor follows the env plugin as NCCL would", "[doctor]") {
-  Patient patient;
-  useEnvPluginAlone(patient);
-  const Diagnosis on = patient.examine();
+  TestHost testHost;
+  useEnvPluginAlone(testHost);
+  const Diagnosis on = testHost.diagnose();
   CHECK((on.status == 0 && on.nccl.net && on.nccl.tuner));
-  CHECK(on.plugin.path == patient.at("lib/libnccl-net-braid.so"));
+  CHECK(on.plugin.path == testHost.at("lib/libnccl-net-braid.so"));
   CHECK(on.about("silent-fallback").empty());
-  CHECK_MENTIONS(patient.examine({{"NCCL_ENV_PLUGIN", "Braid"}}).about("env-plugin-not-found"), "error");
+  CHECK_MENTIONS(testHost.diagnose({{"NCCL_ENV_PLUGIN", "Braid"}}).about("env-plugin-not-found"), "error");
 
-  patient.home.write("lib/libnccl-net-braid.so", "cut short");
-  CHECK_MENTIONS(patient.examine().about("env-plugin-broken"), "error");
-  patient.useNccl("2.28.03");
-  CHECK_MENTIONS(patient.examine().about("env-plugin-ignored"), "error");
+  testHost.home.write("lib/libnccl-net-braid.so", "cut short");
+  CHECK_MENTIONS(testHost.diagnose().about("env-plugin-broken"), "error");
+  testHost.useNccl("2.28.03");
+  CHECK_MENTIONS(testHost.diagnose().about("env-plugin-ignored"), "error");
 }
 
 TEST_CASE("A dead end before the NIC is reported, and --env or the env plugin passes it", "[doctor]") {
-  Patient patient;
-  patient.setUp = kBridgeBeforeNic;
-  CHECK_MENTIONS(patient.examine().about("bootstrap-dead-end"), "NCCL_SOCKET_IFNAME==eth0");
+  TestHost testHost;
+  testHost.setUp = kBridgeBeforeNic;
+  CHECK_MENTIONS(testHost.diagnose().about("bootstrap-dead-end"), "NCCL_SOCKET_IFNAME==eth0");
   const auto linesWith = [&](const Environment& more) {
-    const CommandResult result = patient.run({"--env", "--plugin", patient.at("lib")}, more);
+    const CommandResult result = testHost.run({"--env", "--plugin", testHost.at("lib")}, more);
     CHECK(result.status == 0);
     return result.out;
   };
   CHECK_MENTIONS(linesWith({{"NCCL_BRAID_INSTANCE", "ebmgn9gc.64xlarge"}}),
                  "export NCCL_SOCKET_IFNAME='=eth0'\nexport NCCL_NET_GDR_LEVEL='SYS'\n");
-  patient.home.write("job.conf", "NCCL_SOCKET_IFNAME=br-app");
-  CHECK(!mentions(linesWith({{"NCCL_CONF_FILE", patient.at("job.conf")}}), "IFNAME"));
+  testHost.home.write("job.conf", "NCCL_SOCKET_IFNAME=br-app");
+  CHECK(!mentions(linesWith({{"NCCL_CONF_FILE", testHost.at("job.conf")}}), "IFNAME"));
 
-  useEnvPluginAlone(patient);
-  CHECK(patient.examine().about("bootstrap-dead-end").empty());
+  useEnvPluginAlone(testHost);
+  CHECK(testHost.diagnose().about("bootstrap-dead-end").empty());
 }
 
 }  // namespace

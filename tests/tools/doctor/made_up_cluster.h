@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/fixtures/support/namespaces.h"
-#include "tests/tools/doctor/visit.h"
+#include "tests/tools/doctor/test_host.h"
 
 namespace braid::test {
 
@@ -45,7 +45,7 @@ class MadeUpCluster {
     becomeHost();
     EXPECT(unshare(CLONE_NEWNS) == 0);
     shell("mount --make-rprivate /; mkdir " + at("ns") + "; mount -t tmpfs none " + at("ns") +
-          "; mount --bind " + patient.sysfs.path().string() +
+          "; mount --bind " + testHost.sysfs.path().string() +
           " /sys; ip link add switch up type bridge; ip addr add 10.7.0.100/24 dev switch");
     std::string names = "127.0.0.1 localhost\n";
     for (int host = 1; host <= hosts; ++host) {
@@ -55,13 +55,13 @@ class MadeUpCluster {
           fmt::format("touch {0}.net {0}.uts; unshare --net={0}.net --uts={0}.uts hostname {1}; "
                       "ip link add {1} up master switch type veth peer name eth0 netns {0}.net",
                       at("ns/" + nameOf(host)), nameOf(host)));
-      patient.home.write(nameOf(host) + ".env", "");
+      testHost.home.write(nameOf(host) + ".env", "");
     }
-    patient.home.write("hosts", names);
+    testHost.home.write("hosts", names);
     // As ssh does, it takes a host and the pieces of a shell's command.
-    patient.home.write("enter", fmt::format("#!/bin/sh\nh=$1; shift; . {0}/$h.env\nexec nsenter "
-                                            "--net={1}/$h.net --uts={1}/$h.uts sh -c \"$*\"\n",
-                                            patient.home.path().string(), at("ns")));
+    testHost.home.write("enter", fmt::format("#!/bin/sh\nh=$1; shift; . {0}/$h.env\nexec nsenter "
+                                             "--net={1}/$h.net --uts={1}/$h.uts sh -c \"$*\"\n",
+                                             testHost.home.path().string(), at("ns")));
     shell("chmod +x " + at("enter") + "; mount --bind " + at("hosts") + " /etc/hosts");
     for (int host = 1; host <= hosts; ++host) {
       on(host,
@@ -75,7 +75,7 @@ class MadeUpCluster {
   ~MadeUpCluster() { umount2(at("ns").c_str(), MNT_DETACH); }
 
   static std::string nameOf(int host) { return fmt::format("h{:02}", host); }
-  std::string at(const std::string& file) const { return patient.at(file); }
+  std::string at(const std::string& file) const { return testHost.at(file); }
 
   void on(int host, const std::string& script) const {
     shell(fmt::format("{} {} '{}'", at("enter"), nameOf(host), script));
@@ -84,10 +84,10 @@ class MadeUpCluster {
     on(host, fmt::format("tc qdisc replace dev eth0 root tbf rate {}mbit burst 128k latency 50ms", megabits));
   }
   void setVariable(int host, const std::string& assignment) const {
-    patient.home.write(nameOf(host) + ".env", "export " + assignment + "\n");
+    testHost.home.write(nameOf(host) + ".env", "export " + assignment + "\n");
   }
   void installOtherRelease(int host) const {
-    patient.install("other");
+    testHost.install("other");
     const std::string path = at("other/libnccl-net-braid.so");
     std::string library = tools::readWholeFile(path, SIZE_MAX);
     for (size_t place = 0; (place = library.find(BRAID_VERSION, place)) != std::string::npos;)
@@ -108,7 +108,7 @@ class MadeUpCluster {
         fmt::format("mpirun --allow-run-as-root --mca plm_rsh_agent {} --bind-to none -H {} {}", at("enter"),
                     list, doctor(options));
     return runCommand(fromFirstHost ? Words{at("enter"), "h01", command} : Words{"sh", "-c", command},
-                      patient.environment, kLimit);
+                      testHost.environment, kLimit);
   }
 
   // `commandOf` gives a host's command, or nothing if it has none. The results are in the hosts' order.
@@ -116,7 +116,7 @@ class MadeUpCluster {
     std::list<RunningCommand> running;
     for (int host = 1; host <= hosts_; ++host) {
       if (const std::string command = commandOf(host); !command.empty())
-        running.emplace_back(Words{at("enter"), nameOf(host), command}, patient.environment);
+        running.emplace_back(Words{at("enter"), nameOf(host), command}, testHost.environment);
     }
     std::vector<CommandResult> results;
     for (RunningCommand& command : running) results.push_back(command.finish(kLimit));
@@ -129,7 +129,7 @@ class MadeUpCluster {
                        host - 1, hosts_, hosts_, doctor(options));
   }
 
-  Patient patient;
+  TestHost testHost;
 
  private:
   static constexpr std::chrono::seconds kLimit{200};

@@ -1,7 +1,7 @@
 // Every rail between two hosts.
 #include "tests/fixtures/support/isolated.h"
 #include "tests/fixtures/support/namespaces.h"
-#include "tests/tools/doctor/visit.h"
+#include "tests/tools/doctor/test_host.h"
 
 namespace braid::test {
 namespace {
@@ -25,33 +25,33 @@ bool shows(const Diagnosis& diagnosis, const std::string& states) {
   return true;
 }
 
-Diagnosis listenAt(const std::string& address, const Patient& patient, const Environment& more = {}) {
-  return patient.examine(more, {"--listen", address + ":7000", "--wait", "60"});
+Diagnosis listenAt(const std::string& address, const TestHost& testHost, const Environment& more = {}) {
+  return testHost.diagnose(more, {"--listen", address + ":7000", "--wait", "60"});
 }
 
-Diagnosis connectTo(const std::string& address, const Patient& patient, const Environment& more = {},
+Diagnosis connectTo(const std::string& address, const TestHost& testHost, const Environment& more = {},
                     const std::string& minGbps = "0.001") {
-  return patient.examine(more, {"--connect", address + ":7000", "--seconds", "0.3", "--min-gbps", minGbps});
+  return testHost.diagnose(more, {"--connect", address + ":7000", "--seconds", "0.3", "--min-gbps", minGbps});
 }
 
 // Both ends on this host's loopback.
-std::pair<Diagnosis, Diagnosis> meetLocally(Patient& patient, const Environment& leader,
+std::pair<Diagnosis, Diagnosis> meetLocally(TestHost& testHost, const Environment& leader,
                                             const Environment& listener,
                                             const std::string& minGbps = "0.001") {
   becomeHost();
-  patient.ownNetwork = false;
+  testHost.ownNetwork = false;
   Environment theirs = listener;
-  theirs.insert(patient.environment.begin(), patient.environment.end());
-  RunningCommand other(patient.command({"--json", "--listen", "127.0.0.1:7000"}), theirs);
-  Diagnosis ours = connectTo("127.0.0.1", patient, leader, minGbps);
+  theirs.insert(testHost.environment.begin(), testHost.environment.end());
+  RunningCommand other(testHost.command({"--json", "--listen", "127.0.0.1:7000"}), theirs);
+  Diagnosis ours = connectTo("127.0.0.1", testHost, leader, minGbps);
   return {std::move(ours), Diagnosis(other.finish())};
 }
 
 }  // namespace
 
 ISOLATED_TEST("The doctor tells a broken and a slow rail from a good one", "[doctor]") {
-  Patient patient;
-  patient.ownNetwork = false;
+  TestHost testHost;
+  testHost.ownNetwork = false;
   const std::string expected = "eth0-eth0 ok;eth1-eth1 broken;eth2-eth2 slow;";
   // Packets for eth1's peer go to nobody's MAC, while both links stay up.
   SecondHost other(3,
@@ -59,10 +59,10 @@ ISOLATED_TEST("The doctor tells a broken and a slow rail from a good one", "[doc
                        "; ip neigh add 10.0.1.2 lladdr 02:00:00:00:00:99 dev eth1; tc qdisc add dev eth2 "
                        "root tbf rate 60mbit burst 64k latency 100ms",
                    addressesEndingIn(2, 3), [&](const Channel&) {
-                     const Diagnosis theirs = listenAt("10.0.0.2", patient);
+                     const Diagnosis theirs = listenAt("10.0.0.2", testHost);
                      EXPECT(shows(theirs, expected) && theirs.status == 1);
                    });
-  const Diagnosis ours = connectTo("10.0.0.2", patient);
+  const Diagnosis ours = connectTo("10.0.0.2", testHost);
   EXPECT(shows(ours, expected) && ours.status == 1);
   EXPECT(mentions(ours.about("rail-broken"), "10.0.1.2"));
   EXPECT(ours.links[2].gbps > 0 && ours.links[2].gbps < 0.07);
@@ -71,25 +71,25 @@ ISOLATED_TEST("The doctor tells a broken and a slow rail from a good one", "[doc
 }
 
 ISOLATED_TEST("The doctor holds a lone rail against the instance's rating, and compares MTUs", "[doctor]") {
-  Patient patient;
-  patient.ownNetwork = false;
-  patient.environment["NCCL_BRAID_INSTANCE"] = "gn7i-c32g1.8xlarge";
+  TestHost testHost;
+  testHost.ownNetwork = false;
+  testHost.environment["NCCL_BRAID_INSTANCE"] = "gn7i-c32g1.8xlarge";
   SecondHost other(
       1, addressesEndingIn(1, 1) + "; tc qdisc add dev eth0 root tbf rate 200mbit burst 64k latency 100ms",
       addressesEndingIn(2, 1) + "; ip link set eth0 mtu 1400", [&](const Channel&) {
-        const Diagnosis theirs = listenAt("10.0.0.2", patient);
+        const Diagnosis theirs = listenAt("10.0.0.2", testHost);
         EXPECT(shows(theirs, "eth0-eth0 slow;") && theirs.status == 1);
         EXPECT(mentions(theirs.about("rail-slow"), "the instance is rated at 16"));
       });
-  const Diagnosis ours = connectTo("10.0.0.2", patient);
+  const Diagnosis ours = connectTo("10.0.0.2", testHost);
   EXPECT(shows(ours, "eth0-eth0 ok;"));
   EXPECT(mentions(ours.about("hosts-differ"), "1500 (eth0) here, 1400 (eth0) on"));
   other->join();
 }
 
 ISOLATED_TEST("A rail that is slow in one direction alone is slow, not broken", "[doctor]") {
-  Patient patient;
-  patient.ownNetwork = false;
+  TestHost testHost;
+  testHost.ownNetwork = false;
   // Short packets pass the limit, so that acknowledgements do not hold the other direction back.
   SecondHost other(1,
                    addressesEndingIn(1, 1) +
@@ -97,15 +97,15 @@ ISOLATED_TEST("A rail that is slow in one direction alone is slow, not broken", 
                        "tc class add dev eth0 parent 1: classid 1:1 htb rate 50mbit quantum 1500; "
                        "tc class add dev eth0 parent 1: classid 1:2 htb rate 10gbit quantum 1500; "
                        "tc filter add dev eth0 parent 1: u32 match u16 0 0xff00 at 2 flowid 1:2",
-                   addressesEndingIn(2, 1), [&](const Channel&) { listenAt("10.0.0.2", patient); });
-  EXPECT(shows(patient.examine({}, {"--connect", "10.0.0.2:7000", "--seconds", "1", "--min-gbps", "1"}),
+                   addressesEndingIn(2, 1), [&](const Channel&) { listenAt("10.0.0.2", testHost); });
+  EXPECT(shows(testHost.diagnose({}, {"--connect", "10.0.0.2:7000", "--seconds", "1", "--min-gbps", "1"}),
                "eth0-eth0 slow;"));
   other->join();
 }
 
 ISOLATED_TEST("The doctor is not fooled by data that takes another NIC", "[doctor]") {
-  Patient patient;
-  patient.ownNetwork = false;
+  TestHost testHost;
+  testHost.ownNetwork = false;
   const auto detour = [](int own, int peer) {
     return addressesEndingIn(own, 2) +
            format(
@@ -114,17 +114,17 @@ ISOLATED_TEST("The doctor is not fooled by data that takes another NIC", "[docto
                "for n in all eth0; do echo 0 > /proc/sys/net/ipv4/conf/$n/rp_filter; done",
                peer, peer, peer);
   };
-  SecondHost other(2, detour(1, 2), detour(2, 1), [&](const Channel&) { listenAt("10.0.0.2", patient); });
-  const Diagnosis ours = connectTo("10.0.0.2", patient);
+  SecondHost other(2, detour(1, 2), detour(2, 1), [&](const Channel&) { listenAt("10.0.0.2", testHost); });
+  const Diagnosis ours = connectTo("10.0.0.2", testHost);
   EXPECT(shows(ours, "eth0-eth0 ok;eth1-eth1 broken;"));
   EXPECT(mentions(ours.about("rail-broken"), "another interface than eth1"));
   other->join();
 }
 
 ISOLATED_TEST("The doctor checks RDMA ports and their fallback, and compares the hosts", "[doctor]") {
-  Patient patient;
-  patient.useVerbs("erdma-compat");
-  const auto [ours, theirs] = meetLocally(patient, {{"NCCL_BRAID_TUNER", "off"}}, {}, "100000");
+  TestHost testHost;
+  testHost.useVerbs("erdma-compat");
+  const auto [ours, theirs] = meetLocally(testHost, {{"NCCL_BRAID_TUNER", "off"}}, {}, "100000");
   EXPECT(shows(ours, "erdma_0-erdma_0 slow;lo-lo ok;"));
   EXPECT(shows(theirs, "erdma_0-erdma_0 ok;lo-lo ok;"));
   EXPECT(mentions(ours.about("rail-slow"), "--min-gbps"));
@@ -132,26 +132,26 @@ ISOLATED_TEST("The doctor checks RDMA ports and their fallback, and compares the
 }
 
 ISOLATED_TEST("The doctor does not let TCP stand in for broken RDMA", "[doctor]") {
-  Patient patient;
-  patient.useVerbs("roce");
-  patient.environment["STRICT_VERBS_FAULT"] = "unroutable";
-  EXPECT(shows(meetLocally(patient, {}, {}).first, "mlx5_0-mlx5_0 broken;lo-lo ok;"));
+  TestHost testHost;
+  testHost.useVerbs("roce");
+  testHost.environment["STRICT_VERBS_FAULT"] = "unroutable";
+  EXPECT(shows(meetLocally(testHost, {}, {}).first, "mlx5_0-mlx5_0 broken;lo-lo ok;"));
 }
 
 ISOLATED_TEST("The doctor finds a wrong byte", "[doctor]") {
-  Patient patient;
+  TestHost testHost;
   std::filesystem::copy_file(testSetting("BRAID_TEST_FAULTY_PLUGIN"),
-                             patient.at("lib/libnccl-net-faulty.so"));
-  patient.environment["LD_LIBRARY_PATH"] += ":" + testSetting("BRAID_TEST_STRICT_VERBS");
+                             testHost.at("lib/libnccl-net-faulty.so"));
+  testHost.environment["LD_LIBRARY_PATH"] += ":" + testSetting("BRAID_TEST_STRICT_VERBS");
   const Diagnosis ours =
-      meetLocally(patient, {}, {{"NCCL_NET_PLUGIN", "faulty"}, {"BRAID_TEST_FAULT", "flip-timed"}}).first;
+      meetLocally(testHost, {}, {{"NCCL_NET_PLUGIN", "faulty"}, {"BRAID_TEST_FAULT", "flip-timed"}}).first;
   EXPECT(shows(ours, "lo-lo broken;"));
   EXPECT(mentions(ours.about("rail-broken"), "byte 0"));
 }
 
 TEST_CASE("The doctor reports on this host when the other never comes", "[doctor]") {
-  const Patient patient;
-  const Diagnosis alone = patient.examine({}, {"--listen", "127.0.0.1:7000", "--wait", "0.05"});
+  const TestHost testHost;
+  const Diagnosis alone = testHost.diagnose({}, {"--listen", "127.0.0.1:7000", "--wait", "0.05"});
   CHECK(alone.status == 1);
   CHECK(alone.transport == "socket");
   CHECK_MENTIONS(alone.about("peer-lost"), "=> run `braid doctor --connect`");

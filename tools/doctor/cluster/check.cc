@@ -19,9 +19,9 @@ namespace {
 
 // Every trial brings a frame, if only an empty one, so silence means that rank 0 is lost.
 bool obey(const ClusterCheck& check, const Checkup& checkup, bench::Channel& leader) {
-  const double patience = 3 * check.rails.seconds + 3 * check.rails.timeoutSeconds;
-  for (leader.setDeadline(bench::after(check.waitSeconds + patience));;
-       leader.setDeadline(bench::after(patience))) {
+  const double maxSilence = 3 * check.rails.seconds + 3 * check.rails.timeoutSeconds;
+  for (leader.setDeadline(bench::after(check.waitSeconds + maxSilence));;
+       leader.setDeadline(bench::after(maxSilence))) {
     bench::Frame frame = leader.receive();
     if (frame.type == bench::FrameType::kEnd) return frame.body == kPassed;
     const std::string body = leader.bodyOf(std::move(frame), bench::FrameType::kTrial);

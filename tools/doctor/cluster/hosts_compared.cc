@@ -13,14 +13,14 @@
 namespace braid::doctor {
 namespace {
 
-constexpr size_t kMaxCampsShown = 4;
+constexpr size_t kMaxGroupsShown = 4;
 
 // Hosts that agree on a trait.
-struct Camp {
+struct HostGroup {
   Trait trait;
   std::vector<std::string> hosts;
 };
-using Camps = std::map<std::string, Camp>;  // by the trait's key
+using HostGroups = std::map<std::string, HostGroup>;  // by the trait's key
 
 bool isOfOneHost(const std::string& variable) {
   return variable == "NCCL_HOSTID" || variable == "NCCL_BRAID_METRICS_DIR" || variable == "NCCL_DEBUG_FILE" ||
@@ -41,20 +41,22 @@ std::vector<Trait> traitsWith(const std::set<std::string>& variables, const Memb
   return traits;
 }
 
-void nameOutliers(const Camps& byKey, Cluster& cluster) {
-  std::vector<const Camp*> camps;
-  for (const auto& [key, camp] : byKey) camps.push_back(&camp);
-  std::ranges::stable_sort(camps, std::greater(), [](const Camp* camp) { return camp->hosts.size(); });
-  const bool hasMajority = camps[0]->hosts.size() > camps[1]->hosts.size();
+void nameOutliers(const HostGroups& byKey, Cluster& cluster) {
+  std::vector<const HostGroup*> groups;
+  for (const auto& [key, group] : byKey) groups.push_back(&group);
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const HostGroup* group) { return group->hosts.size(); });
+  const bool hasMajority = groups[0]->hosts.size() > groups[1]->hosts.size();
   std::vector<std::string> clauses, outliers;
-  for (size_t i = hasMajority ? 1 : 0; i < camps.size(); ++i) {
-    outliers.insert(outliers.end(), camps[i]->hosts.begin(), camps[i]->hosts.end());
-    if (i < kMaxCampsShown) clauses.push_back(camps[i]->trait.value + " on " + listOfHosts(camps[i]->hosts));
+  for (size_t i = hasMajority ? 1 : 0; i < groups.size(); ++i) {
+    outliers.insert(outliers.end(), groups[i]->hosts.begin(), groups[i]->hosts.end());
+    if (i < kMaxGroupsShown)
+      clauses.push_back(groups[i]->trait.value + " on " + listOfHosts(groups[i]->hosts));
   }
-  if (camps.size() > kMaxCampsShown)
-    clauses.push_back(fmt::format("{} more values", camps.size() - kMaxCampsShown));
-  const Trait& usual = camps[0]->trait;
-  if (hasMajority) clauses.push_back(fmt::format("{} on {} others", usual.value, camps[0]->hosts.size()));
+  if (groups.size() > kMaxGroupsShown)
+    clauses.push_back(fmt::format("{} more values", groups.size() - kMaxGroupsShown));
+  const Trait& usual = groups[0]->trait;
+  if (hasMajority) clauses.push_back(fmt::format("{} on {} others", usual.value, groups[0]->hosts.size()));
   cluster.findings.push_back(
       {{usual.severity, "hosts-differ",
         fmt::format("the hosts differ in {}: {}", usual.what, join(clauses, "; ")), usual.fix},
@@ -86,13 +88,15 @@ void compareHosts(Cluster& cluster) {
       if (!isOfOneHost(variable.name)) variables.insert(variable.name);
     }
   }
-  std::map<std::string, Camps> campsByTrait;
+  std::map<std::string, HostGroups> groupsByTrait;
   for (const Member& host : cluster.hosts) {
     for (const Trait& trait : traitsWith(variables, host))
-      campsByTrait[trait.what].try_emplace(trait.key, Camp{trait}).first->second.hosts.push_back(host.name);
+      groupsByTrait[trait.what]
+          .try_emplace(trait.key, HostGroup{trait})
+          .first->second.hosts.push_back(host.name);
   }
-  for (const auto& [what, camps] : campsByTrait) {
-    if (camps.size() > 1) nameOutliers(camps, cluster);
+  for (const auto& [what, groups] : groupsByTrait) {
+    if (groups.size() > 1) nameOutliers(groups, cluster);
   }
   markUntested(cluster);
 }

@@ -141,20 +141,20 @@ void explainKind(Cluster& cluster, const std::vector<const Link*>& links) {
              {}, "");
 }
 
-void explainLoners(Cluster& cluster) {
+void explainUnlinkedHosts(Cluster& cluster) {
   std::set<size_t> linked;
   for (const Link& link : cluster.links) linked.insert({link.ends[0].host, link.ends[1].host});
-  std::vector<std::string> loners;
+  std::vector<std::string> unlinked;
   for (size_t index = 0; index < cluster.hosts.size(); ++index) {
     if (!linked.contains(index) && cluster.hosts[index].untested.empty())
-      loners.push_back(cluster.hosts[index].name);
+      unlinked.push_back(cluster.hosts[index].name);
   }
-  if (loners.empty()) return;
+  if (unlinked.empty()) return;
   cluster.findings.push_back(
-      {{Severity::kError, "no-common-rail", "no rail of " + listOfHosts(loners) + " could be checked",
+      {{Severity::kError, "no-common-rail", "no rail of " + listOfHosts(unlinked) + " could be checked",
         cluster.hosts.size() == 1 ? "start one process on each of two nodes or more"
                                   : "follow the other findings, and give all the same NCCL_BRAID_TRANSPORT"},
-       loners});
+       unlinked});
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ void explainLinks(Cluster& cluster) {
     }
   }
   for (const auto& [kind, links] : badKinds) explainKind(cluster, links);
-  explainLoners(cluster);
+  explainUnlinkedHosts(cluster);
 }
 
 }  // namespace braid::doctor

@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kSecondsForGreeting = 3;
 constexpr int kPauseMilliseconds = 200;
-constexpr size_t kMaxStrangers = 64;
+constexpr size_t kMaxUnknownCallers = 64;
 
 std::string objectionTo(const Greeting& greeting, const Seat& seat, const std::map<int, Guest>& guests) {
   if (greeting.job != seat.job || greeting.size != seat.size)
@@ -63,7 +63,7 @@ std::map<int, Guest> gatherGuests(const ClusterCheck& check) {
     }
     std::erase_if(callers, [](const bench::Descriptor& caller) { return !caller; });
     if (bench::Descriptor caller{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-      if (callers.size() + guests.size() >= expected + kMaxStrangers) callers.pop_front();
+      if (callers.size() + guests.size() >= expected + kMaxUnknownCallers) callers.pop_front();
       callers.push_back(std::move(caller));
     }
   }

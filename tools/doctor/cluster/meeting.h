@@ -16,7 +16,7 @@ struct Guest {
 
 Greeting greetingOf(const Seat& seat, const Checkup& checkup);
 
-// Those of the other ranks that came in time. Strangers and other jobs are turned away.
+// Those of the other ranks that came in time. Unknown callers and other jobs are turned away.
 std::map<int, Guest> gatherGuests(const ClusterCheck& check);
 
 // Keeps trying while nobody listens yet. Throws.

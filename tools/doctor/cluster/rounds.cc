@@ -19,9 +19,9 @@ constexpr int kFurtherChances = 2;
 using Batch = std::vector<Link*>;
 
 // One case on every link of a batch at once.
-class Heat {
+class BatchRun {
  public:
-  Heat(const RailCheck& check, std::vector<Attendee>& attendees) : check_(check), attendees_(attendees) {}
+  BatchRun(const RailCheck& check, std::vector<Attendee>& attendees) : check_(check), attendees_(attendees) {}
 
   // Gives no outcome for a link that lost a host.
   std::vector<std::optional<TrialOutcome>> run(const bench::Case& what, const Batch& batch) {
@@ -108,7 +108,7 @@ std::vector<Link> measureBatch(const RailCheck& check, std::vector<Attendee>& at
   Batch batch;
   for (Link& link : links) batch.push_back(&link);
   for (const bool isLarge : {false, true}) {
-    const auto outcomes = Heat(check, attendees).run(isLarge ? largeMessages() : smallMessages(), batch);
+    const auto outcomes = BatchRun(check, attendees).run(isLarge ? largeMessages() : smallMessages(), batch);
     Batch working;
     for (size_t i = 0; i < batch.size(); ++i) {
       const std::optional<TrialOutcome>& outcome = outcomes[i];

@@ -41,9 +41,9 @@ struct Diagnosis : doctor::Checkup {
 };
 
 // By default nothing is wrong with it, except that it has only a loopback.
-class Patient {
+class TestHost {
  public:
-  Patient() {
+  TestHost() {
     install("lib");
     useNccl("2.28.03");
     sysfs.setCpus(2);
@@ -89,7 +89,7 @@ class Patient {
     more.insert(environment.begin(), environment.end());
     return runCommand(command(options), more, std::chrono::seconds(200));
   }
-  Diagnosis examine(const Environment& more = {}, std::vector<std::string> options = {}) const {
+  Diagnosis diagnose(const Environment& more = {}, std::vector<std::string> options = {}) const {
     options.emplace_back("--json");
     const CommandResult result = run(options, more);
     if (result.out.empty()) throw std::runtime_error(result.err);
