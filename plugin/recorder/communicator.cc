@@ -6,9 +6,7 @@ namespace braid::recorder {
 namespace {
 
 constexpr Duration kTimeBetweenSamples = std::chrono::seconds(1);
-constexpr uint64_t kCallsBehindGpu = 24;
-constexpr uint64_t kCallsAheadOfGpu = 40;
-constexpr uint64_t kUntimedCalls = 256;
+constexpr uint64_t kCallsAheadOfGpu = 16;
 
 // No rank leaves these before the last has entered, so their time is the wait for that rank.
 bool needsAllRanks(std::string_view kind) {
@@ -135,10 +133,10 @@ Communicator::Summary Communicator::summary() const {
   return summary_;
 }
 
-Communicator::History Communicator::history() const {
+Communicator::History Communicator::history(uint64_t maxCalls) const {
   History history;
   history.samples.reserve(kMaxSamples + 1);
-  history.calls.reserve(kUntimedCalls);
+  history.calls.reserve(maxCalls);
   const std::lock_guard lock(mutex_);
   static_cast<Summary&>(history) = summary_;
   for (uint64_t index = sampleCount_ - std::min(sampleCount_, kMaxSamples); index < sampleCount_; ++index)
@@ -146,10 +144,10 @@ Communicator::History Communicator::history() const {
   if (sampleCount_ > 0 && history.samples.back().time != summary_.finished.time)
     history.samples.push_back(summary_.finished);
 
-  const bool knowsGpu = summary_.timed && nextIndex_ - reachedIndex_ < kMaxCalls - kCallsBehindGpu;
+  const bool knowsGpu = summary_.timed && nextIndex_ - reachedIndex_ < kMaxCalls;
   const uint64_t end = knowsGpu ? std::min(nextIndex_, reachedIndex_ + kCallsAheadOfGpu) : nextIndex_;
-  const uint64_t first = knowsGpu ? reachedIndex_ - std::min(reachedIndex_, kCallsBehindGpu)
-                                  : end - std::min(end, kUntimedCalls);
+  const uint64_t first =
+      std::max(end - std::min(end, maxCalls), nextIndex_ - std::min(nextIndex_, kMaxCalls));
   for (uint64_t index = first; index < end; ++index) history.calls.push_back(calls_[index % kMaxCalls]);
   return history;
 }

@@ -106,8 +106,8 @@ class Communicator {
   void leave(Call& call, uint64_t gpuNanoseconds, Time now);
 
   Summary summary() const;
-  // The calls around the one that the GPU is at, or the latest if that is not known.
-  History history() const;
+  // Its calls end just after the one that the GPU is at, or with the latest if that is not known.
+  History history(uint64_t maxCalls) const;
 
  private:
   Call& add(const Operation& operation, uint64_t number);

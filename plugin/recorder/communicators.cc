@@ -5,6 +5,11 @@ namespace {
 
 constexpr int kClosedOnesKept = 8;
 constexpr size_t kMaxHistories = 64;
+constexpr uint64_t kUsualCalls = 64;
+// When calls cease, the GPU may be stuck as far back as its queue is long.
+constexpr Duration kTimeUntilQuiet = std::chrono::seconds(2);
+constexpr uint64_t kQueuedCalls = 1100;
+constexpr uint64_t kMaxQueuedCallsOfAll = 2 * kQueuedCalls;
 
 void addTo(Communicators::Totals& totals, const Communicator::Summary& summary) {
   totals.open += summary.closed ? 0 : 1;
@@ -46,8 +51,12 @@ std::vector<Communicator::History> Communicators::histories() const {
     byLastCall.emplace_back(communicator->summary().lastCalled, communicator.get());
   std::ranges::sort(byLastCall, std::greater());
   std::vector<Communicator::History> histories(std::min(byLastCall.size(), kMaxHistories));
-  for (size_t index = 0; index < histories.size(); ++index)
-    histories[index] = byLastCall[index].second->history();
+  const bool isQuiet = !byLastCall.empty() && Clock::now() - byLastCall[0].first > kTimeUntilQuiet;
+  uint64_t spare = isQuiet ? kMaxQueuedCallsOfAll : 0;
+  for (size_t index = 0; index < histories.size(); ++index) {
+    histories[index] = byLastCall[index].second->history(std::clamp(spare, kUsualCalls, kQueuedCalls));
+    spare -= std::min<uint64_t>(spare, histories[index].calls.size());
+  }
   return histories;
 }
 

@@ -52,7 +52,7 @@ struct ConnectionStats {
   }
 
   Totals totals;
-  // Large messages, and the time for which some were granted and not yet acknowledged. Old ones fade.
+  // Large messages, and the time for which some were on their way. Old ones fade.
   double transferBytes = 0;
   double transferSeconds = 0;
   uint32_t open = 0;  // requests that NCCL waits for

@@ -121,6 +121,8 @@ class Lane {
   virtual void countIn(WireCounters& /*counters*/) {}
   // A running count, for the metrics, where the transport knows it.
   virtual uint32_t retransmits() { return 0; }
+  // Likewise the bytes that it has taken, and the peer's host does not yet have.
+  virtual size_t backlog() { return 0; }
 
   // The fence comes next, and need not wait for anything to arrive. The peer must not see an orderly close.
   virtual void abandon() {}

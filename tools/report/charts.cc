@@ -202,8 +202,9 @@ std::map<std::pair<size_t, size_t>, Traffic> trafficOf(const Job& job, const Ban
     for (const auto& [receiver, link] : links) {
       Traffic& sum = cells[{bands.of(*sender), bands.of(*receiver)}];
       sum.bytes += link.bytes;
-      if (link.transferBytes < kMinBytesForARate || link.transferSeconds <= 0) continue;
-      const double rate = link.transferBytes / link.transferSeconds;
+      if (link.transferBytes < kMinBytesForARate) continue;
+      const double rate = rateOf(link.transferBytes, link.transferSeconds);
+      sum.transferSeconds = std::max(sum.transferSeconds, link.transferSeconds);
       sum.rate = std::min(sum.rate.value_or(rate), rate);
     }
   }
@@ -244,7 +245,8 @@ std::string heatMapOf(const Job& job) {
       svg += cell(box, "small", 0.3, tip);
       continue;
     }
-    const bool isSlow = *traffic.rate * kTimesSlowerThatStandsOut <= usual;
+    const bool isSlow = *traffic.rate * kTimesSlowerThatStandsOut <= usual &&
+                        traffic.transferSeconds >= kMinSecondsOfASlowLink;
     svg += cell(box, isSlow ? "bad" : "calm", isSlow ? 1 : *traffic.rate / fastest,
                 fmt::format("{}, large messages at {:.1f} MB/s", tip, *traffic.rate / 1e6));
   }

@@ -55,7 +55,7 @@ std::vector<Finding> findSlowLinks(const Job& job, const std::set<std::string>& 
     double bytes = 0;
     double seconds = 0;
     uint64_t retransmits = 0;
-    double rate() const { return bytes / seconds; }
+    double rate() const { return rateOf(bytes, seconds); }
   };
   std::vector<Link> links;
   for (const auto& [name, process] : job.processes()) {
@@ -70,7 +70,7 @@ std::vector<Finding> findSlowLinks(const Job& job, const std::set<std::string>& 
       link.retransmits += connection.retransmits;
     }
     for (const auto& [ends, link] : own) {
-      if (link.bytes >= kMinBytesForARate && link.seconds > 0) links.push_back(link);
+      if (link.bytes >= kMinBytesForARate) links.push_back(link);
     }
   }
   if (links.size() < 2) return {};
@@ -82,6 +82,7 @@ std::vector<Finding> findSlowLinks(const Job& job, const std::set<std::string>& 
   std::vector<Finding> findings;
   for (const Link& link : links) {
     if (link.rate() * kTimesSlowerThatStandsOut > usual) break;
+    if (link.seconds < kMinSecondsOfASlowLink) continue;
     findings.push_back(
         {"link", "slow", linkText(job, *link.sender, *link.example) + ", over " + link.example->device,
          fmt::format(

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "tools/report/groups.h"
 
 namespace braid::tools::report {
@@ -7,6 +9,11 @@ namespace braid::tools::report {
 inline constexpr double kSecondsToNoticeAStop = 1;
 inline constexpr double kMinBytesForARate = 1 << 20;
 inline constexpr double kTimesSlowerThatStandsOut = 3;
+// A link that is busy for less holds nothing up.
+inline constexpr double kMinSecondsOfASlowLink = 1;
+
+// The time of eager messages is sampled, and a fast link may never have been seen busy.
+inline double rateOf(double bytes, double seconds) { return bytes / std::max(seconds, 0.05); }
 
 struct Finding {
   std::string kind;  // "rank", "link" or "deadlock"

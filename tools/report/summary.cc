@@ -18,7 +18,7 @@ double secondsInCallsAt(const RecordedCommunicator& communicator, double time) {
   return sample.seconds + sample.otherSeconds;
 }
 
-std::string rateOf(const Record& record) {
+std::string sendingRateOf(const Record& record) {
   if (record.samples.size() < 2) return "-";
   const Record::Sample& last = record.samples.back();
   const auto first = std::find_if(record.samples.begin(), record.samples.end() - 2, [&](const auto& sample) {
@@ -72,7 +72,7 @@ Row rowOf(const Job& job, const Job::Process& process) {
   const std::string trouble = troubleOf(job, *latest);
   return {
       {process.label, timeOfDay(latest->written), fmt::format("{:.0f}", job.lastWritten() - latest->written),
-       rateOf(*latest), onTheWire > 0 ? fmt::format("{:.2f}x", sent / onTheWire) : "-",
+       sendingRateOf(*latest), onTheWire > 0 ? fmt::format("{:.2f}x", sent / onTheWire) : "-",
        waiting ? fmt::format("{:.0f}%", *waiting * 100) : "-", fmt::format("{:.1f}", sent / 1e6),
        trouble.empty() ? healthyStateOf(*latest) : trouble},
       false,

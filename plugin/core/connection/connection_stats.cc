@@ -28,6 +28,7 @@ void Connection::noteResumed() {
 void Connection::publishStats(Time now) {
   if (!statsSlot_) return;
   countRetransmits(now);
+  meter_.tick(now, [&] { return lanes_.messages ? lanes_.messages->backlog() : 0; });
   recorder::ConnectionStats& stats = meter_.stats;
   stats.totals.wireBytes = wireCounters_.bytes.load(std::memory_order_relaxed);
   stats.totals.codingNanoseconds = wireCounters_.codingNanoseconds.load(std::memory_order_relaxed);

@@ -225,6 +225,7 @@ void SendConnection::sendEager(SendRequest& request) {
     frame.kept = true;
   }
   request.settledAt = lanes_.messages.push(frame);
+  if (!confirms_) meter_.sentEagerly(request.size);
   // On RDMA a grant costs little beside a lone message, and saves the next large one a round trip.
   if (!confirms_ || !waiting_.empty()) ++eagerInARow_;
   unsettled_.push(&request);

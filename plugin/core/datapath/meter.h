@@ -42,7 +42,25 @@ class Meter {
     const double seconds = secondsOf(now - std::exchange(transferSince_, now));
     stats.transferBytes += bytes;
     stats.transferSeconds += std::min(seconds, kLongestTransferSeconds);
-    if (stats.transferSeconds < kSecondsBeforeFading) return;
+    hadTransfer_ = true;
+  }
+
+  void sentEagerly(uint32_t bytes) {
+    if (!isTransfer(bytes)) return;
+    stats.transferBytes += bytes;
+    hadTransfer_ = true;
+  }
+
+  // An eager message has no prompt acknowledgement, so its time is that for which the lane is seen to have a
+  // backlog.
+  template <class Backlog>
+  void tick(Time now, Backlog backlogBytes) {
+    const double seconds = secondsOf(std::min(now - std::exchange(tickedAt_, now), 2 * timing::kTick));
+    if (std::exchange(hadTransfer_, false)) lastTransfer_ = now;
+    if (secondsOf(now - lastTransfer_) > kLongestTransferSeconds) return;
+    if (transfers_ == 0 && backlogBytes() >= kMinTransferBytes / 2) stats.transferSeconds += seconds;
+    if ((activeSeconds_ += seconds) < kSecondsBeforeFading) return;
+    activeSeconds_ = 0;
     stats.transferBytes /= 2;
     stats.transferSeconds /= 2;
   }
@@ -54,7 +72,7 @@ class Meter {
   static constexpr uint32_t kRequestsForEachTimed = 127;
   static constexpr uint32_t kMinTransferBytes = 32 << 10;
   static constexpr double kLongestTransferSeconds = 1;
-  static constexpr double kSecondsBeforeFading = 30;
+  static constexpr double kSecondsBeforeFading = 10;
 
   static bool isTransfer(uint32_t bytes) { return recorder::kBuiltIn && bytes >= kMinTransferBytes; }
 
@@ -75,6 +93,10 @@ class Meter {
   const void* timed_ = nullptr;
   Time timedSince_;
   Time transferSince_;
+  bool hadTransfer_ = false;
+  Time lastTransfer_;
+  Time tickedAt_;
+  double activeSeconds_ = 0;
 };
 
 }  // namespace braid

@@ -1,20 +1,22 @@
-"""Reads one pair of `braid bench --json` results a line, and prints the median ratio with its 95% interval."""
+"""Reads lines of an arm and its time, and prints each arm's rate over that of the first, round by round."""
 
-import json
 import math
 import statistics
 import sys
 
 
 def main() -> None:
-    ratios = []
+    times: dict[str, list[float]] = {}
     for line in sys.stdin:
-        first, second = (result["cases"][0]["arms"]["braid"]["median"] for result in json.loads(line))
-        ratios.append(first["value"] / second["value"])
-    ratios.sort()
-    # The sign test's interval for a median assumes nothing about the noise.
-    edge = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)
-    print(f"{statistics.median(ratios):.3f} ({ratios[edge]:.3f} to {ratios[-1 - edge]:.3f}), {len(ratios)} pairs")
+        arm, time = line.split()
+        times.setdefault(arm, []).append(float(time))
+    first, *others = times
+    print(f"{first}: {statistics.median(times[first]):.1f} us")
+    for arm in others:
+        ratios = sorted(theirs / own for theirs, own in zip(times[first], times[arm]))
+        # The sign test's 95% interval for a median assumes nothing about the noise.
+        edge = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)
+        print(f"{arm}: {statistics.median(ratios):.3f} ({ratios[edge]:.3f} to {ratios[-1 - edge]:.3f})")
 
 
 main()

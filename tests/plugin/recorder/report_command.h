@@ -25,7 +25,7 @@ inline std::string verdictOn(const ScratchFolder& folder) {
 inline std::string awaitVerdict(const ScratchFolder& folder, const std::string& words,
                                 const RunningCommand& job) {
   std::string said;
-  for (int tries = 0; tries < 240 && said.find(words) == std::string::npos && job.errSoFar().empty();
+  for (int tries = 0; tries < 160 && said.find(words) == std::string::npos && job.errSoFar().empty();
        ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     said = braidReport(folder.path()).out;

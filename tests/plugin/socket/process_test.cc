@@ -1,6 +1,7 @@
 // The TCP path as a guest in a process: its listeners, sockets, threads and memory.
 #include <arpa/inet.h>
 #include <dlfcn.h>
+#include <malloc.h>
 #include <netinet/tcp.h>
 #include <sys/resource.h>
 
@@ -233,6 +234,7 @@ ISOLATED_TEST("2,000 connections need fixed threads and ports, 64 KiB each when 
   constexpr size_t kConnections = 2000;
   constexpr size_t kSize = 64 << 10;
   allowDescriptors(4 * kConnections + 100);
+  mallopt(M_PERTURB, 0);  // Meson has every allocation filled, also the pages that Braid never touches
   const Net net;
   Link first(net);
   const Piece from = first.sender.allocate(kLarge);
