@@ -23,7 +23,7 @@ class SocketLane : public Lane {
   }
   void abandon() override { tcp::resetOnClose(socket_); }
   uint32_t retransmits() override { return tcp::retransmits(socket_); }
-  size_t backlog() override { return tcp::unacknowledgedBytes(socket_); }
+  size_t backlog() override { return tcp::backlog(socket_); }
 
  protected:
   Fd socket_;

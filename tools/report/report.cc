@@ -6,6 +6,9 @@
 #include <array>
 #include <chrono>
 #include <filesystem>
+#include <future>
+#include <thread>
+#include <variant>
 
 #include "tools/common/whole_file.h"
 
@@ -15,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxReportFiles = 100'000;
+constexpr unsigned kMaxReaders = 8;
 // A routine record is due every 5 s, and that of a stall every 10 s.
 constexpr double kFreshSeconds = 15;
 
@@ -41,17 +45,35 @@ std::vector<fs::path> recordFilesIn(const std::vector<std::string>& folders, std
   return files;
 }
 
+std::variant<Record, Skipped> readRecord(const fs::path& file) {
+  try {
+    Record record = parseRecord(readWholeFile(file, kMaxRecordBytes));
+    record.file = file;
+    return record;
+  } catch (const std::length_error&) {
+    return Skipped{file, "it is over 16 MiB, and no record is"};
+  } catch (const std::runtime_error& error) {
+    return Skipped{file, error.what()};
+  }
+}
+
 std::vector<Record> recordsIn(const std::vector<std::string>& folders, std::vector<Skipped>& skipped) {
+  const std::vector<fs::path> files = recordFilesIn(folders, skipped);
+  std::vector<std::variant<Record, Skipped>> results(files.size());
+  std::atomic<size_t> next = 0;
+  std::vector<std::future<void>> readers(std::clamp(std::thread::hardware_concurrency(), 1U, kMaxReaders));
+  for (std::future<void>& reader : readers) {
+    reader = std::async(std::launch::async, [&] {
+      for (size_t index = next++; index < files.size(); index = next++)
+        results[index] = readRecord(files[index]);
+    });
+  }
+  for (std::future<void>& reader : readers) reader.get();
+
   std::vector<Record> records;
-  for (const fs::path& file : recordFilesIn(folders, skipped)) {
-    try {
-      records.push_back(parseRecord(readWholeFile(file, kMaxRecordBytes)));
-      records.back().file = file;
-    } catch (const std::length_error&) {
-      skipped.push_back({file, "it is over 16 MiB, and no record is"});
-    } catch (const std::runtime_error& error) {
-      skipped.push_back({file, error.what()});
-    }
+  for (auto& result : results) {
+    if (Record* record = std::get_if<Record>(&result)) records.push_back(std::move(*record));
+    if (Skipped* file = std::get_if<Skipped>(&result)) skipped.push_back(std::move(*file));
   }
   return records;
 }

@@ -56,7 +56,7 @@ std::string healthyStateOf(const Record& latest) {
   if (latest.ended || allClosed) return "closed";
   // The record has first the communicator that was called last.
   if (latest.communicators.empty() || latest.communicators[0].calls.empty()) return "not stalled";
-  return "not stalled; last called " + latest.communicators[0].calls.back().kind;
+  return "not stalled, at " + latest.communicators[0].calls.back().kind;
 }
 
 Row rowOf(const Job& job, const Job::Process& process) {

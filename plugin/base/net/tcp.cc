@@ -153,6 +153,11 @@ size_t unacknowledgedBytes(const Fd& socket) {
   return bytes;
 }
 
+size_t backlog(const Fd& socket) {
+  const size_t bytes = unacknowledgedBytes(socket);
+  return bytes > 0 && bytes > infoOf(socket).tcpi_snd_mss ? bytes : 0;
+}
+
 std::optional<Delivery> deliveryOf(const Fd& socket) {
   // The kernel's tcp_info goes on where that of older C libraries ends.
   struct {

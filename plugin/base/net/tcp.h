@@ -52,6 +52,8 @@ Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes);
 uint32_t retransmits(const Fd& socket);
 // Sent or queued, and not acknowledged by the peer's kernel.
 size_t unacknowledgedBytes(const Fd& socket);
+// The same, or 0 for a single segment, whose acknowledgement the peer may be delaying.
+size_t backlog(const Fd& socket);
 
 struct Delivery {
   uint64_t acknowledgedBytes;
