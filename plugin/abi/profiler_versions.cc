@@ -66,11 +66,12 @@ Communicator::Call* beginCollective(Communicator& communicator, const Event& eve
 }
 
 template <int kVersion, class Event>
-Communicator::Call* beginEvent(Communicator& communicator, const Event& event) {
+void* beginEvent(Communicator& communicator, const Event& event) {
   switch (uint64_t{event.type}) {
     case nccl::kGroupEvent:
       communicator.beginLaunch(Clock::now());
-      return nullptr;
+      // Up to 2.27, NCCL reports only the calls of a launch that has a handle.
+      return kVersion < 5 ? &communicator : nullptr;
     case nccl::kCollApiEvent:
       if (const auto& call = event.collApi; hidesBroadcasts(kVersion) && isBroadcast(wordOf(call.func, {})))
         communicator.addBroadcast(wordOf(call.datatype, {}), call.count, call.root, Clock::now());

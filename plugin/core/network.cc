@@ -24,7 +24,8 @@ void Network::setTuning(TunerDigest tunerDigest, Acceptor::QuorumHandler handler
 
 Ticket Network::openContext(int trafficClass, PeerObserver observer, wire::EagerLimits maxEagerLimits) {
   const std::lock_guard lock(mutex_);
-  return contexts_.emplace(newTicket(), Context{trafficClass, std::move(observer), maxEagerLimits}).first->first;
+  return contexts_.emplace(newTicket(), Context{trafficClass, std::move(observer), maxEagerLimits})
+      .first->first;
 }
 
 void Network::introduce(Ticket listener, const void* handle) {

@@ -29,7 +29,8 @@ class Network {
   // Hears of a way to each peer that a context connects to.
   using PeerObserver = std::function<void(const Route& route)>;
   // Connects made in a context take its traffic class unless they bring one.
-  Ticket openContext(int trafficClass, PeerObserver observer = {}, wire::EagerLimits maxEagerLimits = wire::kLongLimits);
+  Ticket openContext(int trafficClass, PeerObserver observer = {},
+                     wire::EagerLimits maxEagerLimits = wire::kLongLimits);
   // Tells the observer of the listener's context of a peer that is connected to in another context.
   void introduce(Ticket listener, const void* handle);
 

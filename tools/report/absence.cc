@@ -105,7 +105,8 @@ std::vector<Finding> findAbsentRanks(const std::vector<Group>& groups, bool netw
 std::string stuckCollective(const std::vector<Group>& groups) {
   std::vector<LongWait> most;
   for (const Group& group : groups) {
-    if (std::vector<LongWait> waits = longWaitsIn(group, false); waits.size() > most.size()) most = std::move(waits);
+    if (std::vector<LongWait> waits = longWaitsIn(group, false); waits.size() > most.size())
+      most = std::move(waits);
   }
   return most.empty() ? "" : most[0].collective();
 }

@@ -194,7 +194,9 @@ std::shared_ptr<SendConnection> ConnectAttempt::conclude() {
       PeerPaths{plan.peer, peerName(found_), plan.device,
                 planPaths(plan.plane.host, plan.device, found_.dial->answer()->railList, first),
                 dialFactoryFor(plan), plan.plane.host.settings.peerTimeout, found_.dial->answer()->rank},
-      std::ranges::min(maxEagerLimits, wire::eagerLimitsFor(found_.dial->roundTrip()), {}, &wire::EagerLimits::creditBytes), bulkLanes_);
+      std::ranges::min(maxEagerLimits, wire::eagerLimitsFor(found_.dial->roundTrip()), {},
+                       &wire::EagerLimits::creditBytes),
+      bulkLanes_);
   // Once it has the commit, the receiver may call.
   plan.plane.directory.addSender({plan.caller, plan.token}, sender);
   sender->start(found_.dial->commit());

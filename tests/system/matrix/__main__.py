@@ -101,7 +101,7 @@ class Trial:
         named |= {"NCCL_BRAID_METRICS_DIR": str(records), "NCCL_BRAID_PROFILER": "times"}
         self.run("sendrecv", "all-reduce", "--gpus", "2", **named)
         views = [json.loads(path.read_text())["communicators"][0] for path in records.glob("*.routine.json")]
-        if sorted(view["rank"] for view in views) != [0, 1, 2, 3] or len({view["id"] for view in views}) != 1:
+        if sorted(view["rank"] for view in views if view["calls"]) != [0, 1, 2, 3] or len({view["id"] for view in views}) != 1:
             raise Failure(f"the records do not show one communicator of four ranks: {views}")
         is_timed = self.release.since(28)
         for view in views:
