@@ -39,9 +39,10 @@ std::vector<Group> groupsOf(const Job& job) {
     std::ranges::sort(group, {}, [](const Member& member) {
       return std::pair(member.communicator->rank, -member.communicator->opened);
     });
-    const auto older =
-        std::ranges::unique(group, {}, [](const Member& member) { return member.communicator->rank; });
-    group.erase(older.begin(), older.end());
+    const auto sameRank = [](const Member& one, const Member& other) {
+      return one.communicator->rank == other.communicator->rank;
+    };
+    group.erase(std::unique(group.begin(), group.end(), sameRank), group.end());
     groups.push_back(std::move(group));
   }
   return groups;

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include <cstdio>
+#include <ctime>
 
 #include "plugin/base/util/text.h"
 #include "tools/common/interruption.h"

@@ -60,9 +60,9 @@ void Acceptor::admit(size_t listener) {
     if (acceptFailure_.ok() && !caller.ok()) acceptFailedAt_ = timing::now();
     acceptFailure_ = caller.status();
     if (!caller.ok() || !caller->socket) return;
-    callers_.emplace(key, Caller{std::make_unique<ServerHandshake>(plane_, std::move(caller->socket),
-                                                                   caller->from, caller->interface),
-                                 timing::now()});
+    auto handshake =
+        std::make_unique<ServerHandshake>(plane_, std::move(caller->socket), caller->from, caller->interface);
+    callers_.emplace(key, Caller{std::move(handshake), timing::now()});
     const size_t unidentified = ++unidentified_;
     lock.unlock();
     step(key);

@@ -32,7 +32,7 @@ class ClientHandshake final : public Dial {
  private:
   Status describeLane(const DialPlan& plan, Rail& rail);
   bool awaitControlSocket();
-  void handleAnswer(const Hello& answer);
+  void handleAnswer(const Hello& heard);
   Status objectionTo(const RailList& peers) const;
   void prepare();
   void fail(Stage stage, const Status& cause);

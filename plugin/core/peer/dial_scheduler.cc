@@ -33,7 +33,9 @@ DialScheduler::Admission DialScheduler::admit(const Path& path, DialRequest::Pur
     }
   }
   record.admittedAt = now;
-  return {std::make_unique<Permit>(*this, record), record.failure};
+  Admission admitted{.failure = record.failure};
+  admitted.permit = std::make_unique<Permit>(*this, record);
+  return admitted;
 }
 
 bool DialScheduler::peerIsSlow(Time now) const {

@@ -57,11 +57,12 @@ class PathPlanner {
 
   // The member of the peer's bond that this turn's own member pairs with.
   size_t partnerIn(size_t turn) const {
+    const size_t first = turn % peer_.members;
     for (size_t step = 0; step < peer_.members; ++step) {
-      if (const size_t theirs = (turn + step) % peer_.members; sharesSubnet(turn % device_.members, theirs))
+      if (const size_t theirs = (first + step) % peer_.members; sharesSubnet(turn % device_.members, theirs))
         return theirs;
     }
-    return turn % peer_.members;
+    return first;
   }
 
   std::vector<Route> routesOf(size_t own, size_t theirs) const {

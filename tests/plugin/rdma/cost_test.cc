@@ -89,7 +89,7 @@ ISOLATED_TEST("a connection has as many queue pairs as are asked for, and all ca
 
 // Both ends are in this process, which so holds what one rank does: 1,016 connections to and from the ranks
 // of other hosts. Four ranks share an eRDMA device.
-ISOLATED_TEST("the connections of a 1,024-rank all-to-all fit a rank's share of an eRDMA device", "") {
+ISOLATED_TEST("the connections of a 1,024-rank all-to-all fit a rank's share of an eRDMA device", "[plain]") {
   constexpr size_t kPeers = 1016;
   constexpr uint64_t kShareOfQueuePairs = 16383 / 4;
   rlimit descriptors{};

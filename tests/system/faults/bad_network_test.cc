@@ -18,40 +18,43 @@ constexpr int kMegabits = 8;
 struct BadNetwork {
   const char* name;
   int cables;
-  void (*strike)(const Testbed& bed, int cable);
+  void (*strike)(const Testbed& bed, int cables);
   std::chrono::seconds lasts;
 };
 
-// A neighbour's burst, which the queue takes three seconds to send.
-void fillQueue(const Testbed& bed, int cable) {
-  bed.shape(cable, kMegabits, 20s);
+// A neighbour's burst, which each queue takes three seconds to send. They fill together, since Braid rightly
+// moves to one that has emptied.
+void fillQueues(const Testbed& bed, int cables) {
+  for (int cable = 0; cable < cables; ++cable) bed.shape(cable, kMegabits, 20s);
   Child([&](const Channel&) {
     bed.enter(kNear);
-    const sockaddr_in discard{AF_INET, htons(9), {htonl(10 << 24 | cable << 8 | 2)}};
     const std::array<char, 1400> bytes{};
     // One socket's buffer holds only a little of it.
-    for (size_t sent = 0; sent < size_t{3} * kMegabits * 125'000;) {
-      const int neighbour = socket(AF_INET, SOCK_DGRAM, 0);
-      for (int packet = 0; packet < 32; ++packet, sent += bytes.size())
-        EXPECT(sendto(neighbour, bytes.data(), bytes.size(), 0, reinterpret_cast<const sockaddr*>(&discard),
-                      sizeof discard) > 0);
-      close(neighbour);
+    for (size_t sent = 0; sent < size_t{3} * kMegabits * 125'000; sent += 32 * bytes.size()) {
+      for (int cable = 0; cable < cables; ++cable) {
+        const sockaddr_in discard{AF_INET, htons(9), {htonl(10 << 24 | cable << 8 | 2)}};
+        const int neighbour = socket(AF_INET, SOCK_DGRAM, 0);
+        for (int packet = 0; packet < 32; ++packet)
+          EXPECT(sendto(neighbour, bytes.data(), bytes.size(), 0, reinterpret_cast<const sockaddr*>(&discard),
+                        sizeof discard) > 0);
+        close(neighbour);
+      }
     }
   }).join();
 }
 
-void losePackets(const Testbed& bed, int cable) {
-  for (const int host : {kNear, kFar}) bed.filter(host, cable, "numgen inc mod 29 0", "drop");
+void losePackets(const Testbed& bed, int /*cables*/) {
+  for (const int host : {kNear, kFar}) bed.filter(host, 0, "numgen inc mod 29 0", "drop");
 }
 
 constexpr BadNetwork kBadNetworks[] = {
-    {"a sudden queue", 1, fillQueue, 6s},
-    {"a sudden queue on both NICs", 2, fillQueue, 6s},
+    {"a sudden queue", 1, fillQueues, 6s},
+    {"a sudden queue on both NICs", 2, fillQueues, 6s},
     {"loss", 1, losePackets, 6s},
-    {"a pause", 1, [](const Testbed& bed, int cable) { bed.blackHole(cable); }, 4s},
-    {"a link that flaps", 1, [](const Testbed& bed, int cable) { bed.setLink(kFar, cable, false); }, 2s},
+    {"a pause", 1, [](const Testbed& bed, int) { bed.blackHole(0); }, 4s},
+    {"a link that flaps", 1, [](const Testbed& bed, int) { bed.setLink(kFar, 0, false); }, 2s},
     {"a firewall that rejects", 1,
-     [](const Testbed& bed, int cable) { bed.filter(kFar, cable, "meta l4proto tcp", "reject"); }, 4s},
+     [](const Testbed& bed, int) { bed.filter(kFar, 0, "meta l4proto tcp", "reject"); }, 4s},
 };
 
 struct Outcome {
@@ -70,7 +73,7 @@ Outcome allReduceThrough(const Testbed& bed, const BadNetwork& network, const st
   }
   RunningCommand command(words);
   bed.awaitDataOn(0);
-  for (int cable = 0; cable < network.cables; ++cable) network.strike(bed, cable);
+  network.strike(bed, network.cables);
   sleep_for(network.lasts);
   EXPECT(rowsOf(command.outSoFar()).empty());
   for (int cable = 0; cable < network.cables; ++cable) {

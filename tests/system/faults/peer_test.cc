@@ -36,6 +36,7 @@ class Pair {
     return comm != nullptr;
   }
 
+  const Net& net() const { return net_; }
   Child& far() { return far_; }
   Result connectError() const { return net_.connectError(handle_); }
 
@@ -131,7 +132,11 @@ void idleSenderIsMissed() {
   EXPECT(!logged("WARN"));
   // The sender learns of it as soon as it can.
   for (int cable = 0; cable < kCables; ++cable) pair.bed.repair(cable);
-  EXPECT(pair.sender->errorOf(pair.sender->send(pair.sender->allocate(kLarge))) == Result::kRemoteError);
+  const Piece piece = pair.sender->allocate(kLarge);
+  void* request = nullptr;
+  const Result posted =
+      pair.net()->isend(pair.sender->get(), piece.data, piece.size, 0, piece.mhandle, nullptr, &request);
+  EXPECT((posted == Result::kSuccess ? pair.sender->errorOf(request) : posted) == Result::kRemoteError);
   EXPECT(logged("NCCL_BRAID_PEER_TIMEOUT"));
 }
 
