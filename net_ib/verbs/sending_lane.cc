@@ -42,6 +42,12 @@ Result<bool> SendingLane::hasStarted() {
   if (!queue().awaitsCompletion()) return true;
   BRAID_TRY(takeCompletions());
   roundTrip_ = timing::now() - startedAt_;
+  // A software iWARP device may overlook what comes just as it accepts, until more follows.
+  if (queue().awaitsCompletion() && roundTrip_ > timing::kRdmaProbeInterval &&
+      !std::exchange(askedAgain_, true)) {
+    queue().add(IBV_WR_RDMA_READ, port_.device->scratch(), false, peersScratch_.value_or(Window()));
+    (void)queue().post(0, true);  // a broken queue pair shows in the completions
+  }
   return !queue().awaitsCompletion();
 }
 

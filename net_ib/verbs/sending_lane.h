@@ -44,6 +44,7 @@ class SendingLane final : public VerbsLane {
   std::unique_ptr<RingReader> ring_;
   std::optional<Window> peersPieceBuffer_;
   codec::Gate gate_;
+  bool askedAgain_ = false;
   Time startedAt_{};
   Duration roundTrip_{};
   WireCounters* counters_ = nullptr;

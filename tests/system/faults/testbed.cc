@@ -104,7 +104,10 @@ void Testbed::reset(int cable) const {
   filter(kFar, cable, stream + " @struck", reject);
 }
 
-void Testbed::refuseCalls(int cable) const { filter(kFar, cable, "tcp flags == syn", "drop"); }
+// Soft-iWARP's connect, unlike eRDMA's, blocks its caller for as long as it gets no answer.
+void Testbed::refuseCalls(int cable) const {
+  filter(kFar, cable, "tcp flags == syn", inLab() ? "reject with tcp reset" : "drop");
+}
 
 void Testbed::blackHole(int cable) const {
   for (const int host : {kFar, kNear}) filter(host, cable, "", "drop");
