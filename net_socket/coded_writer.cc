@@ -1,5 +1,7 @@
 #include "net_socket/coded_writer.h"
 
+#include <algorithm>
+
 #include "net_socket/stream_header.h"
 #include "plugin/base/net/tcp.h"
 

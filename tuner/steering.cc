@@ -1,5 +1,6 @@
 #include "tuner/steering.h"
 
+#include <algorithm>
 #include <cinttypes>
 
 #include "plugin/base/util/text.h"

@@ -1,5 +1,7 @@
 #include "net_ib/fabric/fabric_rail.h"
 
+#include <algorithm>
+
 #include "net_ib/fabric/fabric_lane.h"
 #include "net_ib/fabric/progress_thread.h"
 #include "net_ib/fabric/providers.h"

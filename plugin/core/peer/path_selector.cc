@@ -123,6 +123,10 @@ std::optional<CloseRecord> PathSelector::pursue(const Goal& goal, Time now) {
   if (goal.kind != before.kind || goal.suspect != before.suspect ||
       goal.staysOnFabric != before.staysOnFabric)
     search_.reset();
+  if (goal.kind != before.kind) {
+    goalSince_ = now;
+    graceUntil_.reset();
+  }
   if (goal.kind <= Kind::kReplaceIdle) bulk_.reset();
   if (goal.kind == Kind::kNone) return std::nullopt;
 
@@ -131,10 +135,16 @@ std::optional<CloseRecord> PathSelector::pursue(const Goal& goal, Time now) {
     const Pace pace = improves || goal.kind == Kind::kReplaceIdle ? Pace::kBackground : Pace::kUrgent;
     PathSearch::Plan plan = planFor(DialRequest::Purpose::kMessageLane, pace, improves);
     plan.order = candidatesFor(goal);
-    plan.start = goal.kind <= Kind::kReplaceIdle ? std::max(now, searchFrom_) : now;
+    plan.start = goal.kind <= Kind::kReplaceIdle ? std::max(now, searchFrom_) : graceUntil_.value_or(now);
     if (!plan.order.empty()) search_ = std::make_unique<PathSearch>(peerPaths_, std::move(plan));
   }
   if (search_) found_ = search_->poll(now);
+  // Where the other path was silent too, the queues that held up both are draining.
+  if (goal.staysOnFabric && foundPath() && !graceUntil_ && now - goalSince_ > timing::kMinSilence / 2) {
+    graceUntil_ = now + timing::kMinSilence;
+    found_ = {};
+    search_.reset();
+  }
   if (bulk_ && !improves) bulk_->pause();
   if (improves && goal.wantsBulkLanes && !foundPath()) pollBulkDialer(now);
   // Lanes that work are the better witness.

@@ -187,7 +187,7 @@ ISOLATED_TEST("connections cost no thread or port each, and leak no descriptor",
   const size_t threadsBefore = threads();
   std::list<Link> links;
   for (int i = 0; i < 40; ++i) links.emplace_back(net).pass(kSmall);
-  EXPECT(threads() == threadsBefore);
+  await([&] { return threads() <= threadsBefore; });  // one that has connected a queue pair is ending
   EXPECT(listeningPorts() == portsBefore);
   links.front().sender.close();
   links.clear();
