@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "plugin/base/config/timing.h"
 #include "plugin/base/util/bytes.h"
 
 namespace braid::verbs {

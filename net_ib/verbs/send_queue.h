@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "net_ib/verbs/library.h"
 #include "plugin/base/util/ring.h"
 #include "plugin/transport/region.h"

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "net_ib/verbs/region.h"
+#include "plugin/base/config/timing.h"
 
 namespace braid::verbs {
 

@@ -1,4 +1,6 @@
 // Every version of the profiler table, as adapters over profiler_calls.
+#include <span>
+
 #include "plugin/abi/profiler_calls.h"
 #include "plugin/abi/profiler_tables.h"
 

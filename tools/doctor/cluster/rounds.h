@@ -1,6 +1,8 @@
 // Rank 0's part in the trials: who meets whom, and passing their frames on.
 #pragma once
 
+#include <optional>
+
 #include "tools/doctor/cluster/cluster.h"
 #include "tools/doctor/rail_trial.h"
 
