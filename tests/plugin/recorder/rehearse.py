@@ -58,6 +58,8 @@ def watch(folder: Path, options: str, setup: str, is_named: Callable[[Findings],
             if is_named(findings):
                 return seconds
             time.sleep(0.5)
+        if not any('"transport": "socket"' in path.read_text() for path in folder.glob("records/*.json")):
+            sys.exit("the records do not show that Braid carried the job")
         if findings:
             print(f"  It said instead: {findings}")
         return None
