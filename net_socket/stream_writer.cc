@@ -119,10 +119,11 @@ Status StreamWriter::writePlain(const Fd& socket, std::span<const Frame> frames,
 
 void StreamWriter::lookAtLink(const Fd& socket) {
   const auto delivery = tcp::deliveryOf(socket);
-  gate_.noteProgress(delivery ? std::optional<codec::Gate::LinkProgress>(
-                                    {delivery->acknowledgedBytes, delivery->minRoundTrip})
-                              : std::nullopt,
-                     Clock::now());
+  gate_.noteProgress(
+      delivery ? std::optional<codec::Gate::LinkProgress>(
+                     {delivery->acknowledgedBytes, delivery->minRoundTrip, delivery->bytesPerSecond})
+               : std::nullopt,
+      Clock::now());
 }
 
 // Empty if what comes next is to be copied.

@@ -1,5 +1,7 @@
 #include "plugin/codec/stage.h"
 
+#include <algorithm>
+
 namespace braid::codec {
 namespace {
 
@@ -13,6 +15,7 @@ constexpr uint64_t kMinQueuedBytes = 16 << 10;
 constexpr Duration kMaxLateness = 1ms;
 // A look costs a system call, so a link that keeps up gets few.
 constexpr Duration kPauseWithoutQueue = 1ms;
+constexpr Duration kLookInterval = 100us;
 // The start of each burst finds no queue, and must not end the coding.
 constexpr int kScoreForAQueue = 3;
 constexpr int kMaxQueueScore = 8;
@@ -87,22 +90,34 @@ bool Gate::isOpen() const {
 
 void Gate::noteSent(uint64_t bytes) {
   if (mode_ != Compression::kAuto || mark_) return;
-  if (const Time now = Clock::now(); now >= nextMark_) mark_ = {bytes, now, threadLoad.movedByNic};
+  if (const Time now = Clock::now(); now >= nextMark_)
+    mark_ = {bytes, now, threadLoad.movedByNic, now + lookAfter()};
 }
 
 void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
   if (!mark_) return;
   if (progress) minRoundTrip_ = progress->minRoundTrip;
-  const Duration lateness = now - mark_->at - lookAfter();
-  if (lateness < Duration::zero()) return;
+  mark_->nextLook = std::max(mark_->nextLook, mark_->at + lookAfter());
+  if (now < mark_->nextLook) return;
   if (static_cast<double>(threadLoad.movedByNic - mark_->movedByNic) >
-      kMaxNicBytesPerSecond * secondsOf(now - mark_->at)) {
-    queueScore_ = 0;
-  } else if (progress && progress->deliveredBytes + kMinQueuedBytes <= mark_->bytes) {
-    queueScore_ = std::min(queueScore_ + kScoreForAQueue, kMaxQueueScore);
-  } else if (lateness < kMaxLateness) {
-    queueScore_ = std::max(queueScore_ - 1, 0);
-  }
+      kMaxNicBytesPerSecond * secondsOf(now - mark_->at))
+    return score(-kMaxQueueScore, now);
+  if (!progress || progress->deliveredBytes + kMinQueuedBytes > mark_->bytes)
+    return score(now - mark_->nextLook < kMaxLateness ? -1 : 0, now);
+  // A busy TCP receiver holds its acknowledgement back, and then sends one for everything. So either the
+  // link's rate must explain the wait, or a later acknowledgement must still fall short. A link that allows
+  // bursts reports their rate, and a short queue has no later acknowledgement.
+  const bool isSlow = progress->bytesPerSecond > 0 &&
+                      static_cast<double>(mark_->bytes - progress->deliveredBytes) >
+                          static_cast<double>(progress->bytesPerSecond) * secondsOf(kQueueTime);
+  if (!mark_->deliveredWhenDue) mark_->deliveredWhenDue = progress->deliveredBytes;
+  if (mover_ == Mover::kNic || isSlow || progress->deliveredBytes > mark_->deliveredWhenDue)
+    return score(kScoreForAQueue, now);
+  mark_->nextLook = now + kLookInterval;
+}
+
+void Gate::score(int change, Time now) {
+  queueScore_ = std::clamp(queueScore_ + change, 0, kMaxQueueScore);
   nextMark_ = queueScore_ > 0 ? now : now + kPauseWithoutQueue;
   mark_.reset();
 }

@@ -49,6 +49,7 @@ class Gate {
   struct LinkProgress {
     uint64_t deliveredBytes;
     Duration minRoundTrip;
+    uint64_t bytesPerSecond = 0;  // 0 if it is not known
   };
 
   enum class Mover : uint8_t { kKernel, kNic };
@@ -60,7 +61,7 @@ class Gate {
   // After the lane has taken part of a large frame. `bytes` is its running total.
   void noteSent(uint64_t bytes);
   // Whether to call noteProgress(). Asking is cheap.
-  bool wantsProgress() const { return mark_ && Clock::now() >= mark_->at + lookAfter(); }
+  bool wantsProgress() const { return mark_ && Clock::now() >= mark_->nextLook; }
   void noteProgress(const std::optional<LinkProgress>& progress, Time now);
 
  private:
@@ -69,9 +70,12 @@ class Gate {
     uint64_t bytes;
     Time at;
     uint64_t movedByNic;  // for all lanes of the thread
+    Time nextLook;
+    std::optional<uint64_t> deliveredWhenDue;  // if that was too little
   };
 
   Duration lookAfter() const;
+  void score(int change, Time now);
 
   const Compression mode_;
   const Mover mover_;

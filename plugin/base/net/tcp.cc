@@ -160,17 +160,19 @@ size_t backlog(const Fd& socket) {
 
 std::optional<Delivery> deliveryOf(const Fd& socket) {
   // The kernel's tcp_info goes on where that of older C libraries ends.
-  struct {
+  struct Info {
     std::array<std::byte, 120> earlier;
     uint64_t bytesAcked;
     std::array<std::byte, 20> between;
     uint32_t minRtt;
+    std::array<std::byte, 8> segments;
+    uint64_t deliveryRate;
   } info{};
   socklen_t length = sizeof info;
-  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0 || length < sizeof info ||
-      info.bytesAcked == 0)
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0 ||
+      length < offsetof(Info, segments) || info.bytesAcked == 0)
     return std::nullopt;
-  return Delivery{info.bytesAcked, std::chrono::microseconds(info.minRtt)};
+  return Delivery{info.bytesAcked, std::chrono::microseconds(info.minRtt), info.deliveryRate};
 }
 
 void resetOnClose(const Fd& socket) {

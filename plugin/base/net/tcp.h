@@ -58,6 +58,7 @@ size_t backlog(const Fd& socket);
 struct Delivery {
   uint64_t acknowledgedBytes;
   Duration minRoundTrip;
+  uint64_t bytesPerSecond;  // 0 before Linux 4.9
 };
 // Empty where the kernel does not tell.
 std::optional<Delivery> deliveryOf(const Fd& socket);

@@ -235,7 +235,8 @@ TEST_CASE("auto codes while bytes queue for the link, and stops when they do not
     std::thread([&] {
       const Time start = Clock::now();
       gate.noteSent(sent += 1 << 20);
-      gate.noteProgress(codec::Gate::LinkProgress{sent - queuedBytes, roundTrip}, Clock::now() + 400us);
+      gate.noteProgress(codec::Gate::LinkProgress{sent - queuedBytes, roundTrip, 125'000'000},
+                        Clock::now() + 400us);
       open = gate.isOpen();
       std::this_thread::sleep_until(start + 3ms);
     }).join();
@@ -249,6 +250,29 @@ TEST_CASE("auto codes while bytes queue for the link, and stops when they do not
   CHECK(!open);
   // These are only on their way.
   CHECK(!opensAfter(500'000, 50ms));
+}
+
+TEST_CASE("auto tells a queue from a receiver that holds its acknowledgement back") {
+  using namespace std::chrono_literals;
+  static constexpr uint64_t kSent = 1 << 20;
+  // The bytes that are missing at each look.
+  const auto opens = [](uint64_t bytesPerSecond, std::initializer_list<uint64_t> missing) {
+    bool open = false;
+    std::thread([&] {
+      codec::Gate gate(Compression::kAuto);
+      gate.noteSent(kSent);
+      Time look = Clock::now();
+      for (const uint64_t bytes : missing)
+        gate.noteProgress(codec::Gate::LinkProgress{kSent - bytes, 10us, bytesPerSecond}, look += 400us);
+      open = gate.isOpen();
+    }).join();
+    return open;
+  };
+  for (const uint64_t fastOrUnknown : {10'000'000'000UL, 0UL}) {
+    CHECK(!opens(fastOrUnknown, {500'000, 500'000, 500'000, 0}));
+    CHECK(opens(fastOrUnknown, {500'000, 500'000, 400'000}));
+  }
+  CHECK(opens(125'000'000, {100'000, 0}));
 }
 
 TEST_CASE("a stream with a wrong marker or an ungranted chunk is malformed") {

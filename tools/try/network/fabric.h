@@ -20,6 +20,7 @@ class Fabric {
 
   void configure(const LinkShape& shape);
   const LinkShape& shape() const { return model_.shape(); }
+  double maxBytesPerSecond() const { return model_.flowRate() * 1e9; }
 
   void noteListener(uint16_t port, int node) { listeners_[port] = static_cast<uint8_t>(node + 1); }
   std::optional<int> listenerOn(uint16_t port) const;

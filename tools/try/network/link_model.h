@@ -33,6 +33,8 @@ class LinkModel {
 
   void configure(const LinkShape& shape, uint64_t seed);
   const LinkShape& shape() const { return shape_; }
+  // The most that one flow can have, in bytes a nanosecond.
+  double flowRate() const;
 
   // A flow is one direction of a stream. Opening it again forgets what it held.
   void open(int flow, int fromNode, int toNode);
@@ -67,7 +69,6 @@ class LinkModel {
   };
 
   double linkRate() const;
-  double flowRate() const;
   Nanoseconds drawJitter();
   void moveTo(Nanoseconds time);
   void shareLinks();

@@ -66,6 +66,9 @@ long slowGetsockopt(int fd, int level, int name, void* value, socklen_t* length)
   // The kernel has long since delivered what the model still holds. Linux counts the SYN too.
   if (*length >= offsetof(tcp_info, tcpi_bytes_acked) + sizeof info->tcpi_bytes_acked)
     info->tcpi_bytes_acked = fabric().arrived(endOf(fd)) + 1;
+  if (*length >= offsetof(tcp_info, tcpi_delivery_rate) + sizeof info->tcpi_delivery_rate)
+    info->tcpi_delivery_rate =
+        std::min<uint64_t>(info->tcpi_delivery_rate, static_cast<uint64_t>(fabric().maxBytesPerSecond()));
   return result;
 }
 
