@@ -121,13 +121,16 @@ Status BootstrapTree::await(const std::string& what, const std::function<Result<
   });
 }
 
-// A lost connection is often only the effect of a failure elsewhere, whose cause is still on its way.
+// A lost connection, or a reducer's report of one, is often only the effect of a failure elsewhere, whose
+// cause is still on its way.
 Status BootstrapTree::abort(const Status& cause) {
   Status best = cause;
   const Time end = Clock::now() + kTimeForBetterCause;
-  while (best.blame() == Blame::kPeer && !Channel::isRelayed(best) && Clock::now() < end) {
-    if (const Status news = checkNeighbours(); Channel::isRelayed(news)) best = news;
-    std::this_thread::sleep_for(kPollInterval);
+  for (; cause.blame() == Blame::kPeer && Clock::now() < end; std::this_thread::sleep_for(kPollInterval)) {
+    if (const Status news = checkNeighbours(); Channel::isRelayed(news)) {
+      best = news;
+      break;
+    }
   }
   Channel::abandon(channels_, best);
   return best;
