@@ -17,6 +17,8 @@ constexpr bool hasRoot(Collective collective) {
   return collective == Collective::kBroadcast || collective == Collective::kReduce;
 }
 
+constexpr int kMaxChannels = 32;
+
 struct Cluster {
   // Each node has a rank or more.
   Cluster(const Profile& profile, int nodeCount, int rankCount);
@@ -37,7 +39,8 @@ struct Cluster {
   double messageUs;
 
   // NCCL does not tell a tuner its channels, so these follow its search. It doubles the rings that it
-  // finds, and the copies run the second of its two trees.
+  // finds, and the copies run the second of its two trees. With CollNet and several ranks on a node, a third
+  // set runs the first.
   int rings = 1;
   double ringRate = 0;
   int channels = 2;

@@ -8,6 +8,7 @@ namespace braid::tuner {
 // These two follow plugin/collnet/schedule/peer_schedule.h.
 constexpr int kMaxNodesInTeam = 16;
 constexpr double kBytesWorthAHop = 64 << 10;
+constexpr double kMaxBytesSummedByAll = 256 << 10;
 
 constexpr bool isCollNet(Algorithm algorithm) {
   return algorithm == Algorithm::kCollNetChain || algorithm == Algorithm::kCollNetDirect;

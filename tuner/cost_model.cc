@@ -19,9 +19,9 @@ constexpr double copiedBytes(double latencyUs) {
 constexpr double kTcpBurstBytes = 64 << 10;
 constexpr double kMinSliceBytes = 32 << 10;
 // Large messages wait for their receivers, so the two trees drift out of step and get in each other's way.
-constexpr double kTreeDrift = 1.3;
+constexpr double kTwoTreesPenalty = 1.3;
 // PAT changes peers in every step, and its steps do not overlap.
-constexpr double kPatDrag = 1.1;
+constexpr double kPatPenalty = 1.1;
 // What one channel's threads can copy and sum, in payload bytes each microsecond, and what all channels
 // together reach with LL between nodes. They follow the ceilings of NCCL's own model.
 constexpr ByProtocol kChannelRate = {3'500, 20'000, 20'000};
@@ -75,13 +75,13 @@ class Run {
   Estimate tree() const {
     const double chunk = std::min(share_, chunkLimit_);
     const int depth = levels();
-    const int first = std::min(channels_, cluster_.rings);
+    const int first = std::min(channels_, cluster_.rings) + std::max(channels_ - 2 * cluster_.rings, 0);
     // Two children take turns on their parent's NIC at every level but the top.
     const int turns = 2 * std::min(2 * depth - 1, cluster_.nodes - 1);
     const int load = std::min(cluster_.nodes - 1, 3) * first + channels_ - first;
     const double lead = leadOf(chunk, share_);
     Cost crossing = roundCost(lead, first, first);
-    if (channels_ > first && isLarge(chunk)) crossing.us *= kTreeDrift;
+    if (channels_ > first && isLarge(chunk)) crossing.us *= kTwoTreesPenalty;
     const Cost upAndDown = {2 * gpuUs(chunk, channels_), Limit::kGpuLink};
     const Cost round =
         slowerOf(slowerOf(roundCost(chunk, load, channels_), upAndDown), windowCost(chunk, kSlots));
@@ -121,7 +121,7 @@ class Run {
     const double hops = loops * (levels() - 1 + piecesOf(others, 2 * kSlots * chunksInSlot));
     const double messages = levels() - 1 + piecesOf(others, chunksInSlot);
     Cost round = roundCost(others * chunk, channels_, channels_, messages);
-    round.us *= kPatDrag;
+    round.us *= kPatPenalty;
     const double hopsUs = hops * hopUs_ + cluster_.ranks * kPatUsPerRank;
     return finish({hopsUs + loops * round.us, hopsUs > loops * round.us ? Limit::kHops : round.limit}, chunk,
                   hops, loops * others * channels_ * chunk);
@@ -136,14 +136,14 @@ class Run {
   // What has crossed a link by the time that the first `message` of a `stream` can be passed on.
   double leadOf(double message, double stream) const {
     if (cluster_.rdma) return message;
-    return std::min(stream, message + kTcpBurstBytes / of({2, 1, 1}, choice_.protocol));
+    return std::min(stream, message + kTcpBurstBytes / forProtocol({2, 1, 1}, choice_.protocol));
   }
   double roundsAfter(double lead, double chunk) const { return share_ > lead ? (share_ - lead) / chunk : 0; }
 
   double gpuUs(double payload, int channels) const {
     const double linkUs = cluster_.ranksPerNode > 1 ? channels * wire(payload) / cluster_.gpuLinkRate : 0;
     const double llUs = choice_.protocol == Protocol::kLl ? channels * payload / kLlRate : 0;
-    return std::max({linkUs, llUs, payload / of(kChannelRate, choice_.protocol)});
+    return std::max({linkUs, llUs, payload / forProtocol(kChannelRate, choice_.protocol)});
   }
   // Within a node, LL and LL128 pass each line on as it comes.
   double localUs(double payload) const {

@@ -6,7 +6,7 @@
 namespace braid::tuner {
 
 // Part of the digest: raise it with any change that can alter a choice.
-constexpr int kModelVersion = 3;
+constexpr int kModelVersion = 4;
 
 // What most of the time goes to.
 enum class Limit : uint8_t { kHops, kNic, kFlow, kWindow, kMessages, kGpuLink };

@@ -31,9 +31,9 @@ inline double wireBytes(Protocol protocol, double payload) {
 // The most channels that NCCL gives a collective of this size, if the communicator has them.
 inline int usefulChannels(Collective collective, double bytes, Protocol protocol) {
   constexpr double kMinTraffic = 16 << 10;
-  constexpr double kMaxChannels = 32;
-  const double traffic = bytes * (collective == Collective::kAllReduce ? 2 : 1) * of({4, 1, 1}, protocol);
-  return static_cast<int>(std::min(piecesOf(traffic, kMinTraffic), kMaxChannels));
+  const double traffic =
+      bytes * (collective == Collective::kAllReduce ? 2 : 1) * forProtocol({4, 1, 1}, protocol);
+  return static_cast<int>(std::min<double>(piecesOf(traffic, kMinTraffic), kMaxChannels));
 }
 
 inline int usedChannels(const Cluster& cluster, Collective collective, double bytes, const Choice& choice) {
@@ -44,7 +44,8 @@ inline int usedChannels(const Cluster& cluster, Collective collective, double by
     const bool ring = choice.algorithm == Algorithm::kRing;
     const bool fewThreads = ring && cluster.rings * cluster.ringRate <= kRateOfFewThreads;
     const ByProtocol minimum = {4096.0 * (ring ? cluster.ranks : 1), 5120, fewThreads ? 16384.0 : 32768.0};
-    wanted = choice.algorithm == Algorithm::kPat ? cluster.channels : bytes / of(minimum, choice.protocol);
+    wanted = choice.algorithm == Algorithm::kPat ? cluster.channels
+                                                 : bytes / forProtocol(minimum, choice.protocol);
   }
   const int maximum = std::min(cluster.channels, usefulChannels(collective, bytes, choice.protocol));
   return static_cast<int>(std::clamp<double>(wanted, 1, maximum));
@@ -53,7 +54,7 @@ inline int usedChannels(const Cluster& cluster, Collective collective, double by
 inline double ll128TreeChunk(const Cluster& cluster, double channelBytes) {
   const double steps = std::bit_width(static_cast<unsigned>(cluster.nodes)) + 0.1 * cluster.ranksPerNode;
   const double bytesPerStep = channelBytes * cluster.ranksPerNode / steps;
-  double chunk = of(kSlotPayload, Protocol::kLl128);
+  double chunk = forProtocol(kSlotPayload, Protocol::kLl128);
   while (chunk > 128 << 10 && bytesPerStep < 64 * chunk) chunk /= 2;
   while (chunk > 32 << 10 && bytesPerStep < 16 * chunk) chunk /= 2;
   return chunk;
@@ -96,7 +97,7 @@ inline double chunkLimit(const Cluster& cluster, Collective collective, double c
   if (const double chunk = shorterChunk(cluster, collective, channelBytes, choice); chunk != 0) return chunk;
   const bool fourSlots =
       choice.algorithm == Algorithm::kRing && choice.protocol == Protocol::kSimple && !hasRoot(collective);
-  return of(kSlotPayload, choice.protocol) * (fourSlots ? 4 : 1);
+  return forProtocol(kSlotPayload, choice.protocol) * (fourSlots ? 4 : 1);
 }
 
 }  // namespace braid::tuner

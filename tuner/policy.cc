@@ -32,7 +32,7 @@ struct Candidate {
 
 // The three fastest pairs, fastest first. Only these are tried with other numbers of channels. A tie goes to
 // the later one, and so to the steadier: Ring before Tree, and Simple before LL.
-class Finalists {
+class FastestPairs {
  public:
   void offer(const Candidate& candidate) {
     size_t place = count_;
@@ -85,26 +85,27 @@ const char* wordsFor(Reason reason) {
   return "the tuner is off";
 }
 
-Policy::Policy(const Steering& steering, int nodes, int ranks, Powers powers)
+Policy::Policy(const Steering& steering, int nodes, int ranks, Capabilities capabilities)
     : arm_(steering.arm),
       deterministic_(steering.deterministic),
       ranks_(ranks),
-      powers_(powers),
+      capabilities_(capabilities),
       rules_(steering.rules, nodes, ranks) {
   if (nodes < 2) {
     whyNoCluster_ = Reason::kOneNode;
-  } else if (powers.usesProfile && steering.profile && ranks >= nodes) {
-    cluster_.emplace(*steering.profile, nodes, ranks).setsChunks = powers.chunks;
+  } else if (capabilities.usesProfile && steering.profile && ranks >= nodes) {
+    cluster_.emplace(*steering.profile, nodes, ranks).setsChunks = capabilities.chunks;
     cluster_->collNet = steering.collNet;
     cluster_->reducers = steering.reducers;
     cluster_->gpuDirect &= !steering.collNet;
+    if (steering.collNet && ranks > nodes) cluster_->channels = std::min(3 * cluster_->rings, kMaxChannels);
   }
 }
 
 Decision Policy::decide(const Call& call, const CostTable& table) const {
   const bool pinned = deterministic_ && sums(call.collective);
   if (arm_ == Arm::kOff && !pinned) return {Reason::kTunerOff};
-  const EntrySet allowed = allowedBy(table, ranks_) & powers_.entries;
+  const EntrySet allowed = allowedBy(table, ranks_) & capabilities_.entries;
   const std::optional<Choice> stock = cheapestOf(table);
   if (allowed == 0 || !stock) return {Reason::kNothingAllowed};
   if (pinned) return pin(call.collective, allowed);
@@ -136,8 +137,8 @@ size_t Policy::chunkFor(Collective collective, size_t channelBytes, const Choice
 }
 
 bool Policy::maySet(int channels, Collective collective) const {
-  return powers_.channels &&
-         (channels <= 1 || collective != Collective::kAllGather || powers_.cutsAllGatherChannels);
+  return capabilities_.channels &&
+         (channels <= 1 || collective != Collective::kAllGather || capabilities_.cutsAllGatherChannels);
 }
 
 // On one channel of a tree, or of a ring that sums each element once, an element's order of summation does
@@ -146,7 +147,7 @@ Decision Policy::pin(Collective collective, EntrySet allowed) const {
   using enum Algorithm;
   for (const Algorithm algorithm : {kTree, kRing, kPat, kCollNetChain, kCollNetDirect, kNvlsTree, kNvls}) {
     for (const Protocol protocol : {Protocol::kSimple, Protocol::kLl128, Protocol::kLl}) {
-      const Choice choice{algorithm, protocol, powers_.channels && takesChannels(algorithm) ? 1 : 0};
+      const Choice choice{algorithm, protocol, capabilities_.channels && takesChannels(algorithm) ? 1 : 0};
       if (implements(algorithm, collective) && contains(allowed, choice))
         return {Reason::kDeterministic, choice};
     }
@@ -163,13 +164,13 @@ Decision Policy::consultModel(const Call& call, const Choice& stock, EntrySet al
                               : stock;
   if (!contains(priced, pricedAs)) return {Reason::kNotPriced};
   const Candidate theirs{stock, estimate(cluster, call, pricedAs)};
-  if (call.bytes > kMaxBytesTurnedToLl && (stock.protocol != Protocol::kLl || !powers_.seesTable))
+  if (call.bytes > kMaxBytesTurnedToLl && (stock.protocol != Protocol::kLl || !capabilities_.seesTable))
     allowed &= ~everyAlgorithmWith(Protocol::kLl);
 
-  Finalists finalists;
+  FastestPairs fastest;
   for (EntrySet left = allowed & priced; left != 0; left &= left - 1) {
     const Choice pair = choiceAt(std::countr_zero(left));
-    finalists.offer(pair == stock ? theirs : Candidate{pair, estimate(cluster, call, pair)});
+    fastest.offer(pair == stock ? theirs : Candidate{pair, estimate(cluster, call, pair)});
   }
   // A gain for one collective must not slow down a stream of them.
   const auto improves = [&](const Candidate& ours, double us) {
@@ -178,14 +179,14 @@ Decision Policy::consultModel(const Call& call, const Choice& stock, EntrySet al
     return ours.cost.us < std::min(us, worthUs) && ours.cost.paceUs <= theirs.cost.paceUs;
   };
   Candidate best = theirs;
-  for (const Candidate& pair : finalists.all()) {
+  for (const Candidate& pair : fastest.all()) {
     if (!improves(pair, theirs.cost.us)) continue;
     best = pair;
     break;
   }
 
   double toBeat = best.cost.us * kWorthSettingChannels;
-  for (const Candidate& pair : finalists.all()) {
+  for (const Candidate& pair : fastest.all()) {
     // NCCL shares the channels out among the members of a group.
     if (call.pipeOps > 1) break;
     for (const int channels : otherChannels(cluster, call, pair)) {
@@ -197,7 +198,7 @@ Decision Policy::consultModel(const Call& call, const Choice& stock, EntrySet al
       toBeat = ours.cost.us;
     }
   }
-  const bool stands = best.choice == stock && (powers_.seesTable || !contains(allowed, stock));
+  const bool stands = best.choice == stock && (capabilities_.seesTable || !contains(allowed, stock));
   return stands ? Decision{Reason::kNoGain} : Decision{Reason::kModel, best.choice};
 }
 

@@ -29,7 +29,7 @@ struct Decision {
 };
 
 // What a version of NCCL's interface lets a tuner do.
-struct Powers {
+struct Capabilities {
   EntrySet entries = kEveryEntry;
   bool channels = true;
   bool chunks = false;
@@ -43,7 +43,7 @@ struct Powers {
 // The decisions of one communicator. They depend on nothing but the arguments, so every rank's are the same.
 class Policy {
  public:
-  Policy(const Steering& steering, int nodes, int ranks, Powers powers = {});
+  Policy(const Steering& steering, int nodes, int ranks, Capabilities capabilities = {});
 
   // What the arm `model` does, whichever arm is set, unless it is `off`. Allocates nothing.
   Decision decide(const Call& call, const CostTable& table) const;
@@ -64,7 +64,7 @@ class Policy {
   Arm arm_;
   bool deterministic_;
   int ranks_;
-  Powers powers_;
+  Capabilities capabilities_;
   RuleIndex rules_;
   std::optional<Cluster> cluster_;
   Reason whyNoCluster_ = Reason::kNoProfile;

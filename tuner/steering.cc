@@ -30,12 +30,12 @@ Environment tunerVariables(Environment environment) {
 }
 
 // A wrong list is for the network to report.
-void addCollNet(const Environment& environment, Steering& steering) {
+void addCollNet(const Environment& environment, const std::string& transport, Steering& steering) {
   const auto valueOf = [&](const char* name) {
     return environment.contains(name) ? environment.at(name) : "";
   };
-  const bool besideAnother =
-      !valueOf("NCCL_TUNER_PLUGIN").empty() && valueOf("NCCL_NET_PLUGIN").find("braid") == std::string::npos;
+  const bool besideAnother = transport.empty() && !valueOf("NCCL_TUNER_PLUGIN").empty() &&
+                             valueOf("NCCL_NET_PLUGIN").find("braid") == std::string::npos;
   auto settings = parseSettings({{"NCCL_COLLNET_ENABLE", valueOf("NCCL_COLLNET_ENABLE")},
                                  {"NCCL_BRAID_REDUCERS", valueOf("NCCL_BRAID_REDUCERS")}});
   steering.collNet = settings.ok() && settings->collNet && !besideAnother;
@@ -155,7 +155,7 @@ Result<Steering> loadSteering(const Environment& environment, const std::string&
   steering.deterministic = settings->deterministic;
   steering.userRestricts = settings->choicesRestricted;
   steering.overrides = overridesIn(environment);
-  addCollNet(environment, steering);
+  addCollNet(environment, transport, steering);
 
   const Status profile = addProfile(settings->instance, sysfs, steering);
   if (steering.arm == Arm::kOff) {  // the way out of any trouble with the tuner, so it must not fail

@@ -26,10 +26,11 @@ double stockRate(const Cluster& cluster, const Call& call, const Choice& choice,
   const double maxForLl = cluster.nodes == 2 ? 39'000 : 20'400;
   if (choice.algorithm == Algorithm::kPat) return 0.75 * bus;
   if (choice.algorithm == Algorithm::kRing)
-    return of({std::min(bus / 2, maxForLl), 0.92 * bus, bus}, choice.protocol) * cluster.ranks / steps;
+    return forProtocol({std::min(bus / 2, maxForLl), 0.92 * bus, bus}, choice.protocol) * cluster.ranks /
+           steps;
   // On two nodes it takes the rate inside a node, which its search raises to twice that between them.
   const double tree = 0.92 * bus * (cluster.nodes == 2 ? 2 : 1);
-  const double rate = of({std::min(tree / 3.8, maxForLl), tree * 120 / 128, tree}, choice.protocol);
+  const double rate = forProtocol({std::min(tree / 3.8, maxForLl), tree * 120 / 128, tree}, choice.protocol);
   return rate / 2 * (cluster.ranksPerNode == 1 ? 0.85 : 1) * treeCorrection(call.bytes, choice.protocol);
 }
 
@@ -46,7 +47,7 @@ double stockUs(const Cluster& cluster, const Call& call, const Choice& choice) {
   } else if (choice.algorithm == Algorithm::kPat) {
     us += floorLog2(cluster.nodes) * hopUs / 3.5 + cluster.ranks * kPatUsPerRank;
   } else if (rooted) {
-    us += of({2.7, 4, 14}, choice.protocol);
+    us += forProtocol({2.7, 4, 14}, choice.protocol);
   } else {
     const double hops = passes * (cluster.nodes - 1);
     us += (steps - hops) * localUs + hops * hopUs;

@@ -56,8 +56,8 @@ Communicator::Call* beginCollective(Communicator& communicator, const Event& eve
   const char* function = wordOf(coll.func, kFunctionsV1);
   if constexpr (kVersion < 4) communicator.identify(coll.commHash, event.rank);
   if (hidesBroadcasts(kVersion) && isBroadcast(function)) return communicator.claimBroadcast();
-  // From 2.31 on, a hidden broadcast advances the GPU's count of work and not the host's.
-  if (kVersion >= 7 && communicator.claimBroadcast() != nullptr) communicator.distrustTimes();
+  // A hidden broadcast advances the GPU's count of work and not the host's.
+  if (hidesBroadcasts(kVersion) && communicator.claimBroadcast() != nullptr) communicator.distrustTimes();
   return &communicator.addCollective({.kind{function},
                                       .sequence = coll.seqNumber,
                                       .type{wordOf(coll.datatype, kTypesV1)},

@@ -22,7 +22,7 @@ using tuner::Protocol;
 
 // Releases with tuner v1 and v2 check neither the pair nor the channels. These pairs are always there,
 // unless the user has excluded some.
-tuner::Powers blindPowers(const tuner::Steering& steering) {
+tuner::Capabilities capabilitiesWithoutTable(const tuner::Steering& steering) {
   tuner::EntrySet safe = 0;
   for (const Algorithm algorithm : {Algorithm::kTree, Algorithm::kRing})
     safe |= 1U << entryOf(algorithm, Protocol::kLl) | 1U << entryOf(algorithm, Protocol::kSimple);
@@ -46,20 +46,22 @@ bool mayUseProfile(const tuner::Steering& steering, bool hasQuorum, int nodes) {
   return false;
 }
 
-tuner::Powers powersOf(const tuner::Steering& steering, int version, bool usesProfile) {
-  tuner::Powers powers = version < 3
-                             ? blindPowers(steering)
-                             : tuner::Powers{.chunks = version >= 6, .cutsAllGatherChannels = version < 5};
-  powers.usesProfile = usesProfile;
-  return powers;
+tuner::Capabilities capabilitiesOf(const tuner::Steering& steering, int version, bool usesProfile) {
+  tuner::Capabilities capabilities =
+      version < 3 ? capabilitiesWithoutTable(steering)
+                  : tuner::Capabilities{.chunks = version >= 6, .cutsAllGatherChannels = version < 5};
+  capabilities.usesProfile = usesProfile;
+  return capabilities;
+}
+
+bool mayChoose(const tuner::Steering& steering, int nodes) {
+  return steering.arm == tuner::Arm::kModel && (!steering.rules.empty() || (steering.profile && nodes > 1));
 }
 
 std::optional<quorum::Voter> voterFor(const tuner::Steering& steering, int nodes, int ranks,
                                       std::optional<uint64_t> commId) {
   quorum::Quorums* quorums = netInUse().quorums;
-  const bool steers =
-      steering.arm == tuner::Arm::kModel && (!steering.rules.empty() || (steering.profile && nodes > 1));
-  if (!steers || !commId || quorums == nullptr) return std::nullopt;
+  if (!mayChoose(steering, nodes) || !commId || quorums == nullptr) return std::nullopt;
   auto id = randomValue<uint64_t>();
   if (!id.ok()) throw std::runtime_error(id.status().message());
   const auto communicator = quorums->join(*commId);
@@ -88,18 +90,27 @@ void tally(tuner::Collective collective, const tuner::Choice& choice, bool ours)
 }  // namespace
 
 TunerContext::TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version,
-                           std::optional<uint64_t> commId)
+                           std::optional<uint64_t> commId, bool seesSimulations)
     : steering_(steering),
-      voter_(voterFor(steering, nodes, ranks, commId)),
+      seesSimulations_(seesSimulations),
+      voter_(seesSimulations ? voterFor(steering, nodes, ranks, commId) : std::nullopt),
       policy_(steering, nodes, ranks,
-              powersOf(steering, version, mayUseProfile(steering, voter_.has_value(), nodes))) {
+              capabilitiesOf(steering, version,
+                             !seesSimulations || mayUseProfile(steering, voter_.has_value(), nodes))) {
   countTuners(1);
+  if (static std::atomic_flag told; !seesSimulations && mayChoose(steering, nodes) && !told.test_and_set()) {
+    log::alert(
+        "the tuner leaves every choice to NCCL, because it could not tell a simulated collective from a real "
+        "one. "
+        "Link NCCL as a shared library, and leave NCCL_SINGLE_PROC_MEM_REG_ENABLE unset");
+  }
 }
 
 TunerContext::~TunerContext() { countTuners(-1); }
 
 // NCCL connects at the first collective, so that one is its own: no handshake has compared the ranks yet.
 braid::Result<bool> TunerContext::steersNext(const tuner::Call& call) {
+  if (!seesSimulations_) return false;
   if ((voter_ ? voter_->isCounting() : !called_) && isSimulating()) return false;
   if (!voter_) return std::exchange(called_, true);
   return voter_->steersNext(call.bytes * tuner::kCollectives + static_cast<uint64_t>(call.collective));
@@ -113,7 +124,10 @@ Status TunerContext::chooseInTable(const tuner::Call& call, std::span<float> cos
   table.fill(tuner::kExcluded);
   std::ranges::copy(costs.first(std::min(costs.size(), table.size())), table.begin());
   const auto choice = choose(call, table, steers_);
-  if (!choice) return {};
+  if (!choice) {
+    if (const auto stock = tuner::cheapestOf(table)) tally(call.collective, *stock, false);
+    return {};
+  }
   costs[entryOf(*choice)] = 0;
   if (choice->channels != 0 && channels != nullptr) *channels = choice->channels;
   return {};
@@ -124,7 +138,7 @@ size_t TunerContext::chunkFor(tuner::Collective collective, size_t channelBytes,
   return steers_ ? policy_.chunkFor(collective, channelBytes, choice, stockChunk) : stockChunk;
 }
 
-void TunerContext::chooseBlind(const tuner::Call& call, bool offloads, int* algorithm, int* protocol) {
+void TunerContext::chooseWithoutTable(const tuner::Call& call, bool offloads, int* algorithm, int* protocol) {
   tuner::CostTable table;
   if (const tuner::Cluster* cluster = policy_.cluster()) {
     table = stockTable(*cluster, call, steering_.profile && likelyHasLl128(*steering_.profile));
@@ -136,6 +150,7 @@ void TunerContext::chooseBlind(const tuner::Call& call, bool offloads, int* algo
       if (tuner::choiceAt(entry).protocol == Protocol::kLl128) table[entry] = tuner::kExcluded;
     }
   }
+  table[entryOf(Algorithm::kPat, Protocol::kSimple)] = tuner::kExcluded;  // it came with 2.23
   // NCCL may well prefer one of those, and then the model has nothing to compare with.
   if (offloads && call.collective == tuner::Collective::kAllReduce) {
     const auto cheapest = tuner::cheapestOf(table).value_or(tuner::Choice{});
@@ -152,10 +167,9 @@ std::optional<tuner::Choice> TunerContext::choose(const tuner::Call& call, const
                                                   bool steers) {
   const tuner::Decision decision = policy_.decide(call, table);
   if (steering_.arm == tuner::Arm::kObserve) logOnce(call, table, decision);
-  const bool mayChoose = steers || decision.reason == tuner::Reason::kDeterministic;
-  const auto choice = mayChoose && policy_.applies(decision) ? decision.choice : std::nullopt;
-  if (const auto made = choice ? choice : tuner::cheapestOf(table))
-    tally(call.collective, *made, choice.has_value());
+  const bool isAllowed = steers || decision.reason == tuner::Reason::kDeterministic;
+  const auto choice = isAllowed && policy_.applies(decision) ? decision.choice : std::nullopt;
+  if (choice) tally(call.collective, *choice, true);
   return choice;
 }
 

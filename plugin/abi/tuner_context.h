@@ -12,16 +12,17 @@ namespace braid::abi {
 // Its calls change NCCL's arguments only to make a choice, and allocate nothing once the ranks have agreed.
 class TunerContext {
  public:
-  // Versions before 5 have no `commId`.
+  // Versions before 5 have no `commId`. A rank that cannot see simulations could lose count of the
+  // collectives, so it leaves the choices to NCCL.
   TunerContext(const tuner::Steering& steering, int nodes, int ranks, int version,
-               std::optional<uint64_t> commId);
+               std::optional<uint64_t> commId, bool seesSimulations = true);
   TunerContext(const TunerContext&) = delete;
   TunerContext& operator=(const TunerContext&) = delete;
   ~TunerContext();
 
   Status chooseInTable(const tuner::Call& call, std::span<float> costs, int* channels);
   // Versions 1 and 2 are shown no cost table. `offloads` is whether NCCL has CollNet or NVLS for the call.
-  void chooseBlind(const tuner::Call& call, bool offloads, int* algorithm, int* protocol);
+  void chooseWithoutTable(const tuner::Call& call, bool offloads, int* algorithm, int* protocol);
   size_t chunkFor(tuner::Collective collective, size_t channelBytes, const tuner::Choice& choice,
                   size_t stockChunk) const;
 
@@ -31,6 +32,7 @@ class TunerContext {
   void logOnce(const tuner::Call& call, const tuner::CostTable& table, const tuner::Decision& decision);
 
   const tuner::Steering& steering_;
+  const bool seesSimulations_;
   std::optional<quorum::Voter> voter_;
   const tuner::Policy policy_;
   bool called_ = false;

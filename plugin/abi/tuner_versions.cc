@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "plugin/abi/boundary.h"
+#include "plugin/abi/simulation.h"
 #include "plugin/abi/tuner_context.h"
 #include "plugin/abi/tuner_tables.h"
 #include "plugin/abi/tuning.h"
@@ -26,7 +27,10 @@ nccl::Result openTuner(int version, std::optional<uint64_t> commId, size_t ranks
   useLogger(logger);
   return guarded([&] {
     BRAID_TRY(logged(tuning().status));
-    *context = new TunerContext(tuning().steering, asCount(nodes), asCount(ranks), version, commId);
+    // Simulations came with version 3.
+    const bool seesSimulations = version < 3 || simulationsAreVisible(reinterpret_cast<const void*>(logger));
+    *context =
+        new TunerContext(tuning().steering, asCount(nodes), asCount(ranks), version, commId, seesSimulations);
     return Status();
   });
 }
@@ -79,7 +83,8 @@ nccl::Result collInfoV2(void* context, int function, size_t bytes, int collNet, 
                         int* algorithm, int* protocol, int*) {
   const auto call = callOf(function, bytes, pipeOps);
   if (context != nullptr && call)
-    static_cast<TunerContext*>(context)->chooseBlind(*call, collNet != 0 || nvls != 0, algorithm, protocol);
+    static_cast<TunerContext*>(context)->chooseWithoutTable(*call, collNet != 0 || nvls != 0, algorithm,
+                                                            protocol);
   return kDone;
 }
 

@@ -46,7 +46,8 @@ class PeerSchedule::Planner {
     for (int rank = 1; rank < members; ++rank) busiest = portion(rank) > portion(busiest) ? rank : busiest;
     const bool allReduces = operation_.collective == Collective::kAllReduce;
     const size_t twoHopBytes = allReduces ? 2 * range_.size() * (members - 1) / members : range_.size();
-    oneHop_ = portion(busiest) * (members - 1) <= twoHopBytes + kHopBytes;
+    oneHop_ = portion(busiest) * (members - 1) <= twoHopBytes + kHopBytes &&
+              (!allReduces || operation_.bytes <= kMaxBytesSummedByAll);
     // A slice often lies within one member's block. If it also owned a share, its link would carry it twice.
     if (!oneHop_ && !allReduces && portion(busiest) > range_.size() / 2) spared_ = busiest;
   }

@@ -15,6 +15,8 @@ class PeerSchedule final : public Schedule {
   static constexpr int kMaxInMesh = 16;
   // What a hop's latency is taken to be worth: 25 microseconds at 20 Gb/s. It must be equal on all members.
   static constexpr size_t kHopBytes = 64 << 10;
+  // In an all-reduce of one hop, every member sums everything. Past this, that takes longer than a hop.
+  static constexpr size_t kMaxBytesSummedByAll = 256 << 10;
 
   PeerSchedule(int members, int rank);
 

@@ -97,6 +97,7 @@ ISOLATED_TEST("small data takes one hop, and large data loads no link more than 
   constexpr size_t kWindow = 7 << 15;
   EXPECT(play(allReduce(32 << 10), 4).hops == 1);
   EXPECT(play(allReduce(kWindow), 2).hops == 1);
+  EXPECT(play(allReduce(1 << 20), 2).hops == 2);  // each then sums only half
   EXPECT(play(allGather(kWindow / 8, 0, kWindow), 8).hops == 1);
   const Cost cost = play(allReduce(kWindow), 8);
   EXPECT(cost.hops == 2 && cost.busiestLinkBytes == 2 * kWindow / 8 * 7);

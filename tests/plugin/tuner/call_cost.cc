@@ -63,6 +63,9 @@ bool measureShape(const nccl::TunerV6& table, int nodes, int gpus, int calls) {
 
 }  // namespace
 
+// Without it, the tuner would leave every choice to NCCL.
+extern "C" [[gnu::visibility("default")]] void ncclGroupSimulateEnd() {}
+
 // The library's operator new ends in these too.
 extern "C" {
 void* __libc_malloc(size_t);

@@ -11,6 +11,7 @@ namespace {
 
 static_assert(kMaxNodesInTeam == collnet::PeerSchedule::kMaxInMesh);
 static_assert(kBytesWorthAHop == collnet::PeerSchedule::kHopBytes);
+static_assert(kMaxBytesSummedByAll == collnet::PeerSchedule::kMaxBytesSummedByAll);
 
 // Whether CollNet runs on nodes of one GPU, if NCCL gives it this cost.
 bool runsCollNet(int nodes, int reducers, const Call& call, float ncclsCost = 1e9) {
@@ -36,6 +37,19 @@ TEST_CASE("CollNet among peers is picked for its hops, and never for bandwidth t
     CHECK_FALSE(runsCollNet(nodes, 0, {Collective::kAllReduce, 1 << 30}, 1));
     CHECK_FALSE(runsCollNet(nodes, 0, {Collective::kAllGather, 1 << 30}));
     CHECK_FALSE(runsCollNet(nodes, 0, {Collective::kAllReduce, 32 << 10}, kExcluded));
+  }
+}
+
+TEST_CASE("with several GPUs a node, CollNet among peers is picked for sending less than a ring") {
+  const Call large{Collective::kAllReduce, 256 << 20};
+  for (const auto& [nodes, gpus] : {std::pair(4, 4), std::pair(4, 8)}) {
+    CAPTURE(nodes, gpus);
+    const Policy policy({.profile = Profile{.gpus = gpus, .nicGbps = 32, .latencyUs = 20}, .collNet = true},
+                        nodes, nodes * gpus);
+    CHECK(policy.cluster()->channels == 3 * policy.cluster()->rings);
+    CostTable table = stockTable(*policy.cluster(), large, false);
+    table[entryOf(Algorithm::kCollNetChain, Protocol::kSimple)] = 1e9;
+    CHECK(policy.decide(large, table).choice.value().algorithm == Algorithm::kCollNetChain);
   }
 }
 
@@ -78,6 +92,7 @@ TEST_CASE("the mode and the number of reducers are part of the digest") {
   CHECK(steeringUnder({{"NCCL_BRAID_REDUCERS", "a:1"}}).digest() == off);
   // Another plugin's CollNet is not Braid's to price.
   CHECK_FALSE(steeringUnder(with(on, "NCCL_TUNER_PLUGIN", "braid")).collNet);
+  CHECK(loadSteering(with(on, "NCCL_TUNER_PLUGIN", "braid"), "/nonexistent", "socket")->collNet);
 }
 
 }  // namespace

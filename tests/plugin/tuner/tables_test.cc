@@ -193,6 +193,27 @@ ISOLATED_TEST("a simulated collective, which one rank may make alone, does not c
   succeeds(table.destroy(context));
 }
 
+ISOLATED_TEST("where a simulated collective would go unseen, every choice is NCCL's", "[tuner]") {
+  setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
+  const auto& table = tunerTable<nccl::TunerV4>(openPlugin(), 4);
+  const auto steers = [&](nccl::Logger loggerOfNccl) {
+    void* context = nullptr;
+    succeeds(table.init(8, 8, loggerOfNccl, &context));
+    Costs costs{};
+    for (int call = 0; call < 3; ++call) {
+      costs = kRingFirst;
+      succeeds(table.getCollInfo(context, kAllReduceCall, 16 << 10, 1, costs.data(), 7, 3, 0, nullptr));
+    }
+    succeeds(table.destroy(context));
+    return costs != kRingFirst;
+  };
+  EXPECT(steers(logger));
+  // The C library stands for one that has NCCL inside and hides its symbols.
+  EXPECT(!steers(reinterpret_cast<nccl::Logger>(dlsym(RTLD_NEXT, "getppid"))));
+  setenv("NCCL_SINGLE_PROC_MEM_REG_ENABLE", "1", 1);
+  EXPECT(!steers(logger));
+}
+
 ISOLATED_TEST("a wrong network setting does not stop the tuner", "[tuner]") {
   setenv("NCCL_BRAID_INSTANCE", kSlowType, 1);
   setenv("NCCL_BRAID_PORT_RANGE", "three", 1);
