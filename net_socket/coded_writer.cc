@@ -25,8 +25,8 @@ bool CodedWriter::begin(const Frame& frame, WireCounters* counters) {
 // True if it is coded. A first piece that is not is left out.
 bool CodedWriter::addPiece(const Frame& frame, bool codes, WireCounters* counters) {
   const std::span payload(frame.data + taken_, std::min<size_t>(frame.size - taken_, codec::kPieceBytes));
-  std::byte* const place =
-      buffer_->data() + end_;  // NOLINT(bugprone-unchecked-optional-access): begin() made it
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): begin() made it
+  std::byte* const place = buffer_->data() + end_;
   std::byte* const body = place + sizeof(StreamHeader);
   const codec::Piece piece = codes ? codec::encodePiece(payload, body, counters) : codec::Piece();
   const bool isCoded = piece.codedBytes > 0;

@@ -10,7 +10,8 @@ constexpr uint32_t kSingleSendsBeforeDelaying = 4;
 // The kernel stops delaying by itself once its timer has had to acknowledge.
 constexpr uint32_t kSingleSendsForEachRenewal = 16;
 
-// Values of TCP_QUICKACK. Any but 0 sends what is owed, and an even one then goes back to delaying.
+// Values of TCP_QUICKACK. Any but 0 sends what is owed, and if something was, an even one goes back to
+// delaying.
 enum Mode { kDelay = 0, kStopDelaying = 1, kSendAndDelay = 2 };
 
 void set(const Fd& socket, int mode) {

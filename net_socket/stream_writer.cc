@@ -16,6 +16,15 @@ constexpr size_t kCopiedPayloadBytes = 256;
 // Keeps one stream from holding the thread, and what the peer reads next in the cache.
 constexpr size_t kMaxBytesPerCall = 512 << 10;
 
+// NICs merge packets up to this size, unless a write ends.
+constexpr size_t kMergedBytes = 64 << 10;
+
+// Its tail would otherwise wait for much of the next frame. That shows where NCCL sends a chunk's two slices
+// and then waits; behind a longer queue the system calls count for more.
+bool endsItsWrite(const Frame& frame, size_t frames) {
+  return frame.size >= (frames == 2 ? kMergedBytes / 2 : kMergedBytes);
+}
+
 bool isLargeFrame(const Frame& frame) { return frame.size >= codec::kMinFrameBytes; }
 
 // The vectors of one system call, with headers and tiny payloads packed together.
@@ -93,7 +102,8 @@ Status StreamWriter::writeSome(const Fd& socket, std::span<const Frame> frames, 
       continue;
     }
     // The next large frame gets its own chance to shrink.
-    const auto end = codes ? std::find_if(rest.begin() + 1, rest.end(), isLargeFrame) : rest.end();
+    auto end = codes ? std::find_if(rest.begin() + 1, rest.end(), isLargeFrame) : rest.end();
+    if (endsItsWrite(rest[0], frames.size())) end = rest.begin() + 1;
     const size_t count = end - frames.begin();
     const codec::MovingTime moving(true);
     const size_t before = progress.bytes;
@@ -108,11 +118,11 @@ Status StreamWriter::writePlain(const Fd& socket, std::span<const Frame> frames,
   for (;;) {
     std::array<iovec, kMaxFrames> room;
     const auto rest = frames.subspan(progress.frames);
-    const auto pieces = zeroCopyPieces(rest, room);
-    auto sent = pieces.empty() ? copySome(socket, rest) : zeroCopy_.sendSome(socket, pieces);
+    const auto vectors = zeroCopyVectors(rest, room);
+    auto sent = vectors.empty() ? copySome(socket, rest) : zeroCopy_.sendSome(socket, vectors);
     BRAID_TRY(sent.status());
     advance(progress, frames, *sent);
-    if (progress.frames == frames.size() || pieces.empty()) return {};
+    if (progress.frames == frames.size() || vectors.empty()) return {};
     if (zeroCopy_.works() && (*sent == 0 || progress.bytes >= 2 * kMaxBytesPerCall)) return {};
   }
 }
@@ -127,9 +137,9 @@ void StreamWriter::lookAtLink(const Fd& socket) {
 }
 
 // Empty if what comes next is to be copied.
-std::span<const iovec> StreamWriter::zeroCopyPieces(std::span<const Frame> frames,
-                                                    std::span<iovec> room) const {
-  const auto pieceOf = [](const Frame& frame, size_t written) {
+std::span<const iovec> StreamWriter::zeroCopyVectors(std::span<const Frame> frames,
+                                                     std::span<iovec> room) const {
+  const auto vectorOf = [](const Frame& frame, size_t written) {
     return iovec{const_cast<std::byte*>(frame.data) + written - sizeof(StreamHeader),
                  sizeof(StreamHeader) + frame.size - written};
   };
@@ -138,7 +148,7 @@ std::span<const iovec> StreamWriter::zeroCopyPieces(std::span<const Frame> frame
   for (; count < std::min(frames.size(), room.size()) && frames[count].kept && zeroCopy_.works(); ++count) {
     static_assert(sizeof(StreamHeader) <= Frame::kHeadroomBytes);
     StreamHeader::put(const_cast<std::byte*>(frames[count].data) - sizeof(StreamHeader), frames[count]);
-    room[count] = pieceOf(frames[count], count == 0 ? firstFrameWritten_ : 0);
+    room[count] = vectorOf(frames[count], count == 0 ? firstFrameWritten_ : 0);
     bytes += room[count].iov_len;
   }
   return room.first(bytes >= kMinZeroCopyBatchBytes ? count : 0);

@@ -34,7 +34,7 @@ class StreamWriter {
  private:
   Status writeSome(const Fd& socket, std::span<const Frame> frames, Progress& progress);
   Status writePlain(const Fd& socket, std::span<const Frame> frames, Progress& progress);
-  std::span<const iovec> zeroCopyPieces(std::span<const Frame> frames, std::span<iovec> room) const;
+  std::span<const iovec> zeroCopyVectors(std::span<const Frame> frames, std::span<iovec> room) const;
   Result<size_t> copySome(const Fd& socket, std::span<const Frame> frames) const;
   void advance(Progress& progress, std::span<const Frame> frames, size_t bytes);
   void lookAtLink(const Fd& socket);

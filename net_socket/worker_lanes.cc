@@ -30,7 +30,7 @@ class SharedJob : public WorkerPool::Job {
 
 class WriteJob final : public SharedJob {
  public:
-  // Bulk lanes carry no packets, so there is nothing to lend.
+  // Bulk lanes carry no packets, so zero-copy does not apply.
   WriteJob(Fd socket, Compression compression)
       : SharedJob(std::move(socket)), writer_({.compression = compression}) {}
 

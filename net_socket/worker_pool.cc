@@ -55,7 +55,11 @@ void WorkerPool::serveOne() {
   }
   const std::lock_guard working(job->working_);
   if (!job->socket_) return;
-  if (const uint32_t events = job->work(job->socket_)) schedule(*job, events);
+  try {
+    if (const uint32_t events = job->work(job->socket_)) schedule(*job, events);
+  } catch (const std::bad_alloc&) {
+    job->fail({Blame::kSystem, "a worker is out of memory; check ulimit -v and vm.max_map_count"});
+  }
 }
 
 }  // namespace braid::socket

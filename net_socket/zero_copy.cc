@@ -95,13 +95,13 @@ size_t refuse(bool& works, const Status& cause) {
 
 }  // namespace
 
-Result<size_t> ZeroCopySender::sendSome(const Fd& socket, std::span<const iovec> pieces) {
+Result<size_t> ZeroCopySender::sendSome(const Fd& socket, std::span<const iovec> vectors) {
   if (wasFull_ && !hasRoomOrFailed(socket)) return size_t{0};
   auto& pipes = perProcess<Pipes>();
   auto pipe = pipes.take();
   if (!pipe.ok()) return refuse(works_, pipe.status());
 
-  const ssize_t queued = vmsplice(pipe->in.get(), pieces.data(), pieces.size(), SPLICE_F_NONBLOCK);
+  const ssize_t queued = vmsplice(pipe->in.get(), vectors.data(), vectors.size(), SPLICE_F_NONBLOCK);
   const ssize_t result = queued > 0 ? spliceQuietly(*pipe, socket, queued) : -1;
   const int error = errno;
   const ssize_t sent = std::max<ssize_t>(result, 0);
@@ -110,7 +110,7 @@ Result<size_t> ZeroCopySender::sendSome(const Fd& socket, std::span<const iovec>
 
   if (result > 0) return static_cast<size_t>(result);
   if (queued <= 0 || error == ENOSYS || error == EPERM || error == EINVAL)
-    return refuse(works_, Status::fromErrno("the kernel does not borrow their pages", error));
+    return refuse(works_, Status::fromErrno("the kernel does not splice their pages", error));
   errno = error;
   BRAID_TRY(tcp::outcomeOf(result));
   return size_t{0};

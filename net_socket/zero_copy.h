@@ -1,6 +1,6 @@
-// Sends without a further copy, by lending pages to the kernel through a pipe. The kernel may read them long
-// after an abort and never says when it has stopped, so only Braid's own copies are lent, never NCCL's
-// buffers.
+// Sends without a further copy, by splicing pages into the socket through a pipe. The kernel may read them
+// long after an abort and never says when it has stopped, so only Braid's own copies are spliced, never
+// NCCL's buffers.
 #pragma once
 
 #include <sys/uio.h>
@@ -23,7 +23,7 @@ class ZeroCopySender {
   // False once the memory, the kernel or a sandbox has refused. The caller then copies.
   bool works() const { return works_; }
   // As tcp::sendSome. It also gives 0 when it finds that zero-copy does not work.
-  Result<size_t> sendSome(const Fd& socket, std::span<const iovec> pieces);
+  Result<size_t> sendSome(const Fd& socket, std::span<const iovec> vectors);
 
  private:
   bool works_;

@@ -136,12 +136,18 @@ std::unique_ptr<PinnedBuffer> Device::pinIfSpare(size_t size, unsigned access) {
   // Where the limit is too low to run at all, a privilege has lifted it.
   const size_t max = limit.rlim_cur < kMinLockedBytes ? kMaxSpareBytes
                                                       : std::min<size_t>(kMaxSpareBytes, limit.rlim_cur / 16);
-  if (spareBytesPinned_ + size > max) return nullptr;
-  auto buffer = pin(size, access);
-  if (!buffer.ok()) return nullptr;
-  spareBytesPinned_ += (*buffer)->pages.size();
-  (*buffer)->budget = &spareBytesPinned_;
-  return std::move(*buffer);
+  // Each direction has half, because a sender's buffer is of no use unless its receiver gets one too.
+  std::atomic<size_t>& pinned = spareBytesPinned_[(access & IBV_ACCESS_REMOTE_WRITE) != 0 ? 1 : 0];
+  if (pinned + size > max / 2) return nullptr;
+  try {
+    auto buffer = pin(size, access);
+    if (!buffer.ok()) return nullptr;
+    pinned += (*buffer)->pages.size();
+    (*buffer)->budget = &pinned;
+    return std::move(*buffer);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
 }
 
 // A lane has one queue pair, one completion queue and up to two registrations.

@@ -20,7 +20,7 @@ struct PinnedBuffer {
     if (budget != nullptr) *budget -= pages.size();
   }
 
-  ibv_sge piece(size_t offset, uint32_t length) const {
+  ibv_sge sge(size_t offset, uint32_t length) const {
     return {reinterpret_cast<uintptr_t>(pages.data() + offset), length, mr->lkey};
   }
   Window window() const { return {reinterpret_cast<uintptr_t>(pages.data()), mr->rkey}; }
@@ -49,7 +49,7 @@ class Device {
   bool hasDmaBuf() const { return dmaBuf_; }
 
   // A few bytes that anyone may read into or out of. Their contents mean nothing.
-  ibv_sge scratch() const { return scratch_->piece(0, 1); }
+  ibv_sge scratch() const { return scratch_->sge(0, 1); }
   Window scratchWindow() const { return scratch_->window(); }
 
   // Equal ranges share one registration, which ends with its last user.
@@ -61,7 +61,7 @@ class Device {
   Status checkSpareLane() const;
 
   Result<Owned<ibv_cq>> createCq(int depth) const;
-  // Calls `create` with less and less inline room until the device agrees. `attributes` then has what it got.
+  // Calls `create` with less and less inline room until the device agrees. `attributes` then has that room.
   Status createQp(ibv_qp_init_attr& attributes, const std::function<bool(ibv_qp_init_attr&)>& create);
 
   std::atomic<int> openLanes{0};
@@ -85,7 +85,7 @@ class Device {
   bool dmaBuf_ = false;
   std::unique_ptr<PinnedBuffer> scratch_;
   Owned<ibv_cq> filler_;
-  std::atomic<size_t> spareBytesPinned_{0};
+  std::array<std::atomic<size_t>, 2> spareBytesPinned_{};  // for sending and for receiving
   std::atomic<uint32_t> inlineBytes_{UINT32_MAX};
 
   std::mutex cacheMutex_;

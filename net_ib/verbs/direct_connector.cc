@@ -95,6 +95,13 @@ class DirectQueuePair {
     return address;
   }
 
+  // For a receiver that offers its address before it has connected, and so without options.
+  void dropEce() {
+    EceOptions none = peer_.ece;
+    none.options = 0;
+    if (std::exchange(own_.hasEce, 0) != 0) library().setEce(qp_.get(), &none);
+  }
+
   ibv_qp* qp() const { return qp_.get(); }
   uint32_t inlineBytes() const { return inlineBytes_; }
   bool isInfiniBand() const { return port_->isInfiniBand(); }
@@ -187,6 +194,7 @@ class DirectConnector final : public Connector {
     const Status status = try_.get();
     // The look-up can time out while a large job starts. It is the sender who gives up.
     timedOut_ = status.errorNumber() == ETIMEDOUT;
+    if (timedOut_ && !pair_->isSender()) pair_->dropEce();
     BRAID_TRY(timedOut_ && (!pair_->isSender() || Clock::now() - met_ < maxWait()) ? startTry() : status);
     return connected_ = status.ok();
   }

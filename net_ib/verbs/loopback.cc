@@ -72,7 +72,7 @@ Status Loopback::write(const Window& target, const std::byte* from, uint32_t siz
   if (size > kMaxEagerBytes) return malformed("an eager message too large for RDMA");
   const std::lock_guard lock(mutex_);
   std::memcpy(bounce_->pages.data(), from, size);
-  ibv_sge source = bounce_->piece(0, size);
+  ibv_sge source = bounce_->sge(0, size);
   ibv_send_wr write{.sg_list = &source, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
   write.wr.rdma = {target.address, static_cast<uint32_t>(target.key)};
   // The write's own completion would not prove that it has landed.

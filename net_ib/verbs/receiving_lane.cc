@@ -19,7 +19,7 @@ size_t offsetOfCell(const LaneStyle& style, size_t index) {
 
 }  // namespace
 
-// Stock NCCL asks for the completion of one grant in 256.
+// Like stock NCCL, the main lane seldom asks for the completion of a grant, and so needs a deep queue.
 ReceivingLane::ReceivingLane(const Port& port, LaneRole role)
     : VerbsLane(port, role == LaneRole::kBulk ? Depths{32, 16, kCells} : Depths{448, 384, kCells}) {}
 
@@ -44,12 +44,11 @@ Status ReceivingLane::start(const Window& /*peersScratch*/) {
 
 Status ReceivingLane::postReceives(ibv_qp* qp, const PinnedBuffer& cells, const LaneStyle& style,
                                    std::span<const uint32_t> indices) {
-  std::array<ibv_sge, kCells> pieces;
+  std::array<ibv_sge, kCells> sges;
   std::array<ibv_recv_wr, kCells> chain;
   for (size_t i = 0; i < indices.size(); ++i) {
-    pieces[i] = cells.piece(offsetOfCell(style, indices[i]), postedCellBytes(style.role, style.staged));
-    chain[i] = {kFirstReceiveId + indices[i], i + 1 < indices.size() ? &chain[i + 1] : nullptr, &pieces[i],
-                1};
+    sges[i] = cells.sge(offsetOfCell(style, indices[i]), postedCellBytes(style.role, style.staged));
+    chain[i] = {kFirstReceiveId + indices[i], i + 1 < indices.size() ? &chain[i + 1] : nullptr, &sges[i], 1};
   }
   ibv_recv_wr* refused = nullptr;
   const int error = ibv_post_recv(qp, chain.data(), &refused);
@@ -78,7 +77,7 @@ bool ReceivingLane::addEntry(RingEntry entry, const std::byte* payload) {
   const auto range = ring_->add(entry, payload);
   if (!range) return false;
   creditsOwed_ = 0;
-  queue().add(IBV_WR_RDMA_WRITE, resources_->cells->piece(range->offset, range->size), true,
+  queue().add(IBV_WR_RDMA_WRITE, resources_->cells->sge(range->offset, range->size), true,
               {reader_.peersRing->address + range->offset, reader_.peersRing->key});
   return true;
 }

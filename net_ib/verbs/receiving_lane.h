@@ -32,8 +32,8 @@ class ReceivingLane final : public VerbsLane {
   uint32_t posted_ = kCells;  // receives that have not completed
   uint32_t creditsOwed_ = 0;
   bool stopped_ = false;
-  Status
-      failure_;  // the first. What had arrived by then is still delivered, unless the sink has refused some
+  // The first. What had arrived by then is still delivered, unless the sink has refused some.
+  Status failure_;
   bool refused_ = false;
 };
 

@@ -13,7 +13,7 @@ class VerbsRegion final : public Region {
         loopback_(loopback),
         flushes_(flushes) {}
 
-  ibv_sge piece(const std::byte* data, uint32_t size) const {
+  ibv_sge sge(const std::byte* data, uint32_t size) const {
     return {reinterpret_cast<uintptr_t>(data), size, mr_ ? mr_->lkey : 0};
   }
 

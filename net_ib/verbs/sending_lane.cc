@@ -93,7 +93,7 @@ bool SendingLane::addPart(const Frame& frame) {
   if (!hasRoom(2)) return false;
   const uint32_t size =
       std::min(frame.size - partOffset_, style_.staged ? kStagedBytes : Immediate::kMaxBytes);
-  const ibv_sge source = static_cast<const VerbsRegion*>(frame.region)->piece(frame.data + partOffset_, size);
+  const ibv_sge source = static_cast<const VerbsRegion*>(frame.region)->sge(frame.data + partOffset_, size);
   const Target& target = frame.target;
   const Window place{target.window.address + target.offset + partOffset_, target.window.key};
   if (style_.staged) {
@@ -135,7 +135,7 @@ bool SendingLane::addPiece(const Frame& frame) {
   const codec::Piece piece = codec::encodePiece(payload, resources_->pieces->pages.data() + place, counters_);
   if (piece.codedBytes == 0) return false;
   const Window buffer = peersPieceBuffer_.value_or(Window());
-  queue().add(IBV_WR_RDMA_WRITE, resources_->pieces->piece(place, piece.codedBytes), false,
+  queue().add(IBV_WR_RDMA_WRITE, resources_->pieces->sge(place, piece.codedBytes), false,
               {buffer.address + place, buffer.key});
   addRecord(recordOf(Record::Kind::kCompressed, frame, payload.size(), piece));
   queue().countPayload(piece.codedBytes);
@@ -172,7 +172,7 @@ ibv_send_wr& SendingLane::openCell() {
   const CellHeader header{ring_->takeCredits(kRingQuarters)};
   std::memcpy(resources_->cells->pages.data() + offset, &header, sizeof header);
   --credits_;
-  return queue().add(IBV_WR_SEND, resources_->cells->piece(offset, sizeof header), true);
+  return queue().add(IBV_WR_SEND, resources_->cells->sge(offset, sizeof header), true);
 }
 
 Status SendingLane::poll(LaneSink& sink) {
@@ -195,7 +195,9 @@ Status SendingLane::takeCompletions() {
   for (const ibv_wc& completion : std::span(completions).first(*count)) {
     if (completion.status != IBV_WC_SUCCESS) return explained(failureOf(completion));
   }
-  if (*count > 0) codec::countMovedByNic(queue().bytesCompleted() - bytesBefore);
+  if (*count == 0) return {};
+  codec::countMovedByNic(queue().bytesCompleted() - bytesBefore);
+  gate_.noteDelivered(queue().bytesCompleted());
   return {};
 }
 

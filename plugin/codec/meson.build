@@ -18,4 +18,4 @@ foreach name, flags : codec_sets
   )
 endforeach
 
-codec = static_library('codec', 'codec.cc', 'stage.cc', link_with: [codec_kernels, base], kwargs: plugin_part)
+codec = static_library('codec', 'codec.cc', 'gate.cc', 'stage.cc', link_with: [codec_kernels, base], kwargs: plugin_part)

@@ -1,4 +1,5 @@
-// Batches of eager messages lent to the kernel from Braid's copies, and copied again where that is refused.
+// Batches of eager messages spliced into the socket from Braid's copies, and copied again where that is
+// refused.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -47,13 +48,13 @@ void passBatches() {
 
 }  // namespace
 
-ISOLATED_TEST("batches are lent, also to a socket that takes little at a time", "") {
+ISOLATED_TEST("batches are spliced, also to a socket that takes little at a time", "") {
   setenv("NCCL_SOCKET_SNDBUF", "70000", 1);
   passBatches();
   EXPECT(!logged("copying batches"));
 }
 
-ISOLATED_TEST("where the memory or a sandbox refuses lending, batches are copied", "") {
+ISOLATED_TEST("where the memory or a sandbox refuses splicing, batches are copied", "") {
   for (const auto& refusal : {std::pair{SYS_vmsplice, EFAULT}, {SYS_vmsplice, ENOSYS}, {SYS_splice, EPERM}}) {
     Child([&](const Channel&) {
       refuseCall(refusal.first, refusal.second);
@@ -64,7 +65,7 @@ ISOLATED_TEST("where the memory or a sandbox refuses lending, batches are copied
   }
 }
 
-ISOLATED_TEST("with NCCL_BRAID_TCP_ZEROCOPY=0, lending is not tried", "") {
+ISOLATED_TEST("with NCCL_BRAID_TCP_ZEROCOPY=0, splicing is not tried", "") {
   setenv("NCCL_BRAID_TCP_ZEROCOPY", "0", 1);
   refuseCall(SYS_vmsplice, EPERM);
   passBatches();

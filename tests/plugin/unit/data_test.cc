@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <deque>
+#include <future>
 #include <map>
 #include <random>
 #include <thread>
@@ -11,6 +12,7 @@
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
+#include "net_socket/worker_pool.h"
 #include "plugin/base/net/tcp.h"
 #include "plugin/base/util/ordered_copy.h"
 #include "plugin/core/datapath/batcher.h"
@@ -273,6 +275,41 @@ TEST_CASE("auto tells a queue from a receiver that holds its acknowledgement bac
     CHECK(opens(fastOrUnknown, {500'000, 500'000, 400'000}));
   }
   CHECK(opens(125'000'000, {100'000, 0}));
+}
+
+TEST_CASE("auto stops coding for a NIC that keeps up, though each look comes only with the next burst") {
+  using namespace std::chrono_literals;
+  codec::Gate gate(Compression::kAuto, codec::Gate::Mover::kNic);
+  uint64_t sent = 1 << 20;
+  // The round trip is long, so that a busy machine cannot make a delivery late.
+  gate.noteSent(sent);
+  gate.noteProgress(codec::Gate::LinkProgress{0, 1min}, Clock::now() + 2min);
+  REQUIRE(gate.isOpen());
+  for (int burst = 0; burst < 3; ++burst) {
+    gate.noteSent(sent += 1 << 20);
+    gate.noteDelivered(sent);
+    gate.noteProgress(codec::Gate::LinkProgress{sent, 1min}, Clock::now() + 2min);
+  }
+  CHECK(!gate.isOpen());
+}
+
+TEST_CASE("a worker that runs out of memory fails its stream") {
+  struct Job : socket::WorkerPool::Job {
+    using socket::WorkerPool::Job::Job;
+    uint32_t work(const Fd& /*socket*/) override { throw std::bad_alloc(); }
+    void fail(const Status& cause) override { failure.set_value(cause.message()); }
+    std::promise<std::string> failure;
+  };
+  static auto& pool = *new socket::WorkerPool;  // its threads never end
+  REQUIRE(pool.start(1, ""));
+  Pipe pipe;
+  const auto job = std::make_shared<Job>(std::move(pipe.out));
+  auto failure = job->failure.get_future();
+  pool.add(job);
+  pool.schedule(*job, EPOLLOUT);
+  REQUIRE(failure.wait_for(std::chrono::seconds(30)) == std::future_status::ready);
+  CHECK_THAT(failure.get(), Mentions("out of memory"));
+  pool.remove(*job);
 }
 
 TEST_CASE("a stream with a wrong marker or an ungranted chunk is malformed") {
