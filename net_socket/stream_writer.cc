@@ -103,7 +103,9 @@ Status StreamWriter::writeSome(const Fd& socket, std::span<const Frame> frames, 
     }
     // The next large frame gets its own chance to shrink.
     auto end = codes ? std::find_if(rest.begin() + 1, rest.end(), isLargeFrame) : rest.end();
-    if (endsItsWrite(rest[0], frames.size())) end = rest.begin() + 1;
+    end = std::find_if(rest.begin(), end - 1,
+                       [&](const Frame& frame) { return endsItsWrite(frame, frames.size()); }) +
+          1;
     const size_t count = end - frames.begin();
     const codec::MovingTime moving(true);
     const size_t before = progress.bytes;
