@@ -70,10 +70,10 @@ def main() -> None:
     rounds = [run_round(arms[shift:] + arms[:shift]) for shift in shifts]
     print(f"{first}: {statistics.median(times[first] for times in rounds):.1f} us")
     for arm in others:
-        ratios = sorted(times[first] / times[arm] for times in rounds)
-        # The sign test's 95% interval for a median assumes nothing about the noise.
-        edge = max(math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios))) - 1, 0)
-        print(f"{arm}: {statistics.median(ratios):.3f} ({ratios[edge]:.3f} to {ratios[-1 - edge]:.3f})")
+        # Times come in whole turns, so a median would stick to a step.
+        logs = [math.log(times[first] / times[arm]) for times in rounds]
+        mean, error = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+        print(f"{arm}: {math.exp(mean):.3f} ({math.exp(mean - error):.3f} to {math.exp(mean + error):.3f})")
 
 
 main()
