@@ -480,8 +480,7 @@ constexpr SettingSpec kTable[] = {
      "others](performance.md#tcp-on-loopback). Without `CAP_NET_ADMIN`, Linux grants only what "
      "`net.ipv4.tcp_allowed_congestion_control` lists"},
     {"NCCL_BRAID_TCP_ZEROCOPY", kOwn, parseSwitch<&Settings::zeroCopy>, value("1"),
-     "`1` splices into the socket Braid's own copies of messages up to 64 KiB, unless a sandbox refuses "
-     "that; `0` "
+     "`1` gives the kernel Braid's own copies of messages up to 64 KiB, unless a sandbox refuses that; `0` "
      "copies them again. NCCL's buffers are never spliced"},
     {"NCCL_BRAID_TUNER",
      kOwn,
