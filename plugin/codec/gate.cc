@@ -16,6 +16,8 @@ constexpr Duration kMaxLateness = 1ms;
 // A look costs a system call, so a link that keeps up gets few.
 constexpr Duration kPauseWithoutQueue = 1ms;
 constexpr Duration kLookInterval = 100us;
+// Held acknowledgements drag the rate of a fast link down, but seldom to this.
+constexpr uint64_t kMaxTrustedBytesPerSecond = 625'000'000;
 // The start of each burst finds no queue, and must not end the coding.
 constexpr int kScoreForAQueue = 3;
 constexpr int kMaxQueueScore = 8;
@@ -82,9 +84,11 @@ void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
   // A busy TCP receiver holds its acknowledgement back, and then sends one for everything. So either the
   // link's rate must explain the wait, or a later acknowledgement must still fall short. A link that allows
   // bursts reports their rate, and a short queue has no later acknowledgement.
-  const bool isSlow = progress->bytesPerSecond > 0 &&
-                      static_cast<double>(mark_->bytes - progress->deliveredBytes) >
-                          static_cast<double>(progress->bytesPerSecond) * secondsOf(kQueueTime);
+  const bool isSlow =
+      progress->bytesPerSecond > 0 &&
+      progress->bytesPerSecond<kMaxTrustedBytesPerSecond&& static_cast<double>(
+          mark_->bytes - progress->deliveredBytes)> static_cast<double>(progress->bytesPerSecond) *
+          secondsOf(kQueueTime);
   if (!mark_->deliveredWhenDue) mark_->deliveredWhenDue = progress->deliveredBytes;
   if (mover_ == Mover::kNic || isSlow || progress->deliveredBytes > mark_->deliveredWhenDue)
     return score(kScoreForAQueue, now);

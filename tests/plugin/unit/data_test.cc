@@ -270,7 +270,7 @@ TEST_CASE("auto tells a queue from a receiver that holds its acknowledgement bac
     }).join();
     return open;
   };
-  for (const uint64_t fastOrUnknown : {10'000'000'000UL, 0UL}) {
+  for (const uint64_t fastOrUnknown : {10'000'000'000UL, 1'000'000'000UL, 0UL}) {
     CHECK(!opens(fastOrUnknown, {500'000, 500'000, 500'000, 0}));
     CHECK(opens(fastOrUnknown, {500'000, 500'000, 400'000}));
   }
