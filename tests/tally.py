@@ -7,7 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 ALL_PASSED = re.compile(r"^All tests passed \(.* in (\d+) test cases?\)", re.MULTILINE)
-FAILURE = re.compile(r"^.*: FAILED:\n(?:.+\n){0,12}", re.MULTILINE)
+# A failure, or the heading with the name of its test case.
+FAILURE = re.compile(r"^.*: FAILED:\n(?:.+\n){0,20}|(?<=-{79}\n)(?:[^-\n].*\n)+(?=-{79}\n)", re.MULTILINE)
 SUMMARY = re.compile(r"^test cases:(.*)", re.MULTILINE)
 
 
@@ -25,7 +26,7 @@ def count_program(output: str, succeeded: bool) -> Counter[str]:
 def print_failures(name: str, result: str, output: str) -> None:
     """Meson has printed them too, but far above, and only the end of a long output."""
     print(f"Failed: {name} ({'no test was counted' if result == 'OK' else result})")
-    for excerpt in FAILURE.findall(output)[:5]:
+    for excerpt in FAILURE.findall(output)[:10]:
         print(excerpt)
 
 

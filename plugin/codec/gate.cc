@@ -84,11 +84,10 @@ void Gate::noteProgress(const std::optional<LinkProgress>& progress, Time now) {
   // A busy TCP receiver holds its acknowledgement back, and then sends one for everything. So either the
   // link's rate must explain the wait, or a later acknowledgement must still fall short. A link that allows
   // bursts reports their rate, and a short queue has no later acknowledgement.
-  const bool isSlow =
-      progress->bytesPerSecond > 0 &&
-      progress->bytesPerSecond<kMaxTrustedBytesPerSecond&& static_cast<double>(
-          mark_->bytes - progress->deliveredBytes)> static_cast<double>(progress->bytesPerSecond) *
-          secondsOf(kQueueTime);
+  const uint64_t rate = progress->bytesPerSecond;
+  const bool isTrusted = rate > 0 && rate < kMaxTrustedBytesPerSecond;
+  const auto queuedBytes = static_cast<double>(mark_->bytes - progress->deliveredBytes);
+  const bool isSlow = isTrusted && queuedBytes > static_cast<double>(rate) * secondsOf(kQueueTime);
   if (!mark_->deliveredWhenDue) mark_->deliveredWhenDue = progress->deliveredBytes;
   if (mover_ == Mover::kNic || isSlow || progress->deliveredBytes > mark_->deliveredWhenDue)
     return score(kScoreForAQueue, now);

@@ -38,6 +38,10 @@ inline constexpr Duration kMinSilence = 1200ms;
 inline constexpr int kRoundTripsOfSilence = 4;
 // By now a queue is less likely than a middlebox that has lost the flow, which a new dial would cure.
 inline constexpr Duration kLongSilence = 10s;
+// Dials that get no answer for this long show that the other paths are silent too. Queues that hold up all
+// paths never empty at quite the same moment, so the first to answer is not preferred for a while.
+inline constexpr Duration kAllPathsSilent = kMinSilence / 2;
+inline constexpr Duration kGraceAfterAllSilent = kMinSilence;
 // A downed link, or the receiver's word, makes a lane suspect until the sender's own probes can tell.
 inline constexpr Duration kHintLifetime = 3s;
 inline constexpr Duration kOutageWorthAWarning = 3s;

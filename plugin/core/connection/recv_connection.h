@@ -45,7 +45,7 @@ class RecvConnection final : public Connection {
   void retire(QueuedLane& lane);
   void failAfterDraining(const Status& cause);
   void stopReporting();
-  std::optional<DialRequest> reconnectRequest() const;
+  std::optional<DialRequest> reconnectRequest(Time now) const;
   PathSearch::Outcome pursue(const std::optional<DialRequest>& request, Time now);
   Status pollBulkLanes();
   void drainMessageLane();

@@ -67,11 +67,17 @@ void RecvConnection::drainMessageLane() {
 // the lane of the reports goes too, which tells a sender that is idle and cannot be called.
 void RecvConnection::lose(QueuedLane& lane, PathFault fault) {
   const bool wasReset = fault.cause.code() != Code::kClosed;
+  const uint8_t rail = lane.rail;
   if (!fault_) fault_ = std::move(fault);
   if (&lane == &lanes_.back()) stopReporting();
   retire(lane);
-  if (wasReset && !lanes_.needsReturnLane) drainMessageLane();
-  if (wasReset) stopReporting();
+  if (!wasReset) return;
+  if (!lanes_.needsReturnLane) drainMessageLane();
+  if (lanes_.returns) {
+    lanes_.returns.push(wire::packet(wire::LaneLost{.rail = rail}));
+    (void)lanes_.returns.flush();  // it only chooses the NIC that the warning names
+  }
+  stopReporting();
 }
 
 void RecvConnection::failAfterDraining(const Status& cause) {
@@ -96,7 +102,7 @@ void RecvConnection::retire(QueuedLane& lane) {
   if (!stopped.ok()) fail(stopped);
 }
 
-std::optional<DialRequest> RecvConnection::reconnectRequest() const {
+std::optional<DialRequest> RecvConnection::reconnectRequest(Time now) const {
   using Condition = Hello::Condition;
   const auto& suspicion = detector_.suspicion();
   DialRequest request{DialRequest::Purpose::kReconnect, epoch_};
@@ -106,7 +112,10 @@ std::optional<DialRequest> RecvConnection::reconnectRequest() const {
     request.condition = fault_->lasting ? Condition::kDown : Condition::kReset;
   } else if (railInUse().capabilities.fences) {
     request.fault = suspicion->fault;
-    request.condition = suspicion->isLong ? Condition::kLongSilent : Condition::kSilent;
+    const bool allSilent = request.fault.cause.code() == Code::kSilent && peerPaths_.peer->wasAllSilent(now);
+    request.condition = suspicion->isLong ? Condition::kLongSilent
+                        : allSilent       ? Condition::kAllSilent
+                                          : Condition::kSilent;
   } else {
     return std::nullopt;
   }
@@ -115,7 +124,7 @@ std::optional<DialRequest> RecvConnection::reconnectRequest() const {
 
 Connection::Next RecvConnection::recover(std::unique_lock<QuickLock>& lock, Time now) {
   if (state() != State::kEstablished) progress(true);
-  const std::optional<DialRequest> request = reconnectRequest();
+  const std::optional<DialRequest> request = reconnectRequest(now);
   lock.unlock();
   const PathSearch::Outcome outcome = pursue(request, now);
 
@@ -140,6 +149,8 @@ PathSearch::Outcome RecvConnection::pursue(const std::optional<DialRequest>& req
   }
   if (!request) return {};
   request_ = *request;
+  const bool isSuspect =
+      request_.condition == Hello::Condition::kSilent || request_.condition == Hello::Condition::kAllSilent;
   if (!search_) {
     const std::vector<Path>& paths = peerPaths_.paths;
     PathSearch::Plan plan{.order = std::vector<size_t>(paths.size()),
@@ -154,11 +165,12 @@ PathSearch::Outcome RecvConnection::pursue(const std::optional<DialRequest>& req
                           [&](size_t path) { return !fault.lasting || paths[path].ownRail != fault.rail; });
     // With no other way, the kernel's retransmission is the recovery.
     const auto usual = std::ranges::find(paths, fault.rail, &Path::ownRail);
-    if (request_.condition == Hello::Condition::kSilent && usual != paths.end())
+    if (isSuspect && usual != paths.end())
       std::erase_if(plan.order, [&](size_t path) { return paths[path].pair() == usual->pair(); });
     search_ = std::make_unique<PathSearch>(peerPaths_, std::move(plan));
   }
   PathSearch::Outcome outcome = search_->poll(now);
+  if (isSuspect && search_->findsAllSilent(now)) peerPaths_.peer->noteAllSilent(now);
   if (outcome.kind == PathSearch::Outcome::Kind::kFound) {
     search_.reset();
     nextRequest_ = now + timing::kTimeForTheSender;

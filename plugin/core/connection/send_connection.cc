@@ -349,6 +349,7 @@ Status SendConnection::pollLanes(bool all) {
 
 Result<std::byte*> SendConnection::placePacket(const Label& label, uint32_t size) {
   if (wire::kindOf(label) == wire::Kind::kFault) return placeFault(size);
+  if (wire::kindOf(label) == wire::Kind::kLaneLost && size == 0) return report_.data();
   const auto report = std::bit_cast<wire::Report>(label);
   const bool expected = state() == State::kResuming
                             ? report.kind == wire::Kind::kResume || report.kind == wire::Kind::kResumeTorn
@@ -363,6 +364,10 @@ Result<std::byte*> SendConnection::placePacket(const Label& label, uint32_t size
 
 Status SendConnection::packetLanded(const Label& label, uint32_t size) {
   if (wire::kindOf(label) == wire::Kind::kFault) return faultLanded(label, size);
+  if (wire::kindOf(label) == wire::Kind::kLaneLost) {
+    lostPeerRail_ = std::bit_cast<wire::LaneLost>(label).rail;
+    return {};
+  }
   const auto report = std::bit_cast<wire::Report>(label);
   BRAID_TRY(log_.checkReport(report));
   if (state() == State::kResuming && log_.confirmedBeyond(report.landed)) return errors::lostByNic();

@@ -95,6 +95,7 @@ class SendConnection final : public Connection {
   Status noteBulkLanes(const wire::Report& report);
   void acknowledge(uint32_t landed);
 
+  QueuedLane& laneTo(uint8_t peerRail);
   void dropLanes();
   PathSelector::Goal goal() const;
   void adopt(Time now);
@@ -119,6 +120,7 @@ class SendConnection final : public Connection {
   bool spansPairs_ = false;
   // A receiver may be waiting: it has asked for lanes, or it has never been heard from and may be in accept.
   bool receiverWaits_ = true;
+  std::optional<uint8_t> lostPeerRail_;
   const uint32_t maxEagerBytes_;
   const uint8_t eagerFlags_;
   const bool isNear_;

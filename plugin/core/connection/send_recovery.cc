@@ -14,25 +14,38 @@ void SendConnection::onReconnectRequest(uint32_t epoch, uint8_t rail, Hello::Con
     wake();
   }
   if (!lanes_.messages || epoch != epoch_) return;
-  QueuedLane* culprit = &lanes_.messages;
-  lanes_.forEach([&](QueuedLane& lane) {
-    if (peerPaths_.paths[culprit->path].peerRail != rail && peerPaths_.paths[lane.path].peerRail == rail)
-      culprit = &lane;
-  });
-  const PathFault fault{cause, culprit->rail, culprit->path, condition != Condition::kReset};
+  if (condition == Condition::kAllSilent) return peerPaths_.peer->noteAllSilent(timing::now());
+  QueuedLane& culprit = laneTo(rail);
+  const PathFault fault{cause, culprit.rail, culprit.path, condition != Condition::kReset};
   if (condition == Condition::kSilent || condition == Condition::kLongSilent) {
     detector_.suspect({fault, condition == Condition::kLongSilent}, timing::now());
     followDetector();
   } else {
     receiverWaits_ = true;
-    lose(*culprit, fault);
+    lose(culprit, fault);
     transition(Trigger::kLaneLost);
   }
+}
+
+// The message lane, unless only another ends at this rail of the receiver's.
+QueuedLane& SendConnection::laneTo(uint8_t peerRail) {
+  QueuedLane* found = &lanes_.messages;
+  lanes_.forEach([&](QueuedLane& lane) {
+    if (peerPaths_.paths[found->path].peerRail != peerRail &&
+        peerPaths_.paths[lane.path].peerRail == peerRail)
+      found = &lane;
+  });
+  return *found;
 }
 
 // The return lane stays until there is a new one. A receiver that exits resets the other lanes, while its
 // last acknowledgement may still be on its way.
 void SendConnection::lose(QueuedLane& lane, PathFault fault) {
+  if (lostPeerRail_ && &lane == &lanes_.returns) {
+    const QueuedLane& culprit = laneTo(*lostPeerRail_);
+    fault.rail = culprit.rail;
+    fault.path = culprit.path;
+  }
   QueuedLane returns = carriesData() && &lane != &lanes_.returns ? std::move(lanes_.returns) : QueuedLane();
   if (state() != State::kReconnecting) {
     news_.lost = fault;
@@ -55,6 +68,7 @@ void SendConnection::dropLanes() {
   cut_ = {};
   striper_ = {};
   spansPairs_ = false;
+  lostPeerRail_.reset();
 }
 
 bool SendConnection::holdsOnlyCopy() {

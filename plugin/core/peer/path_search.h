@@ -35,6 +35,10 @@ class PathSearch {
   Outcome poll(Time now);
 
   // Polling again at once may pay.
+  // For a search that leaves a silent path: whether the others have shown to be silent too.
+  bool findsAllSilent(Time now) const {
+    return !plan_.order.empty() && now - plan_.start > timing::kAllPathsSilent;
+  }
   bool isBusy(Time now) const;
   // The paths that have failed, apart from those from `end` on in the order, with their causes.
   std::vector<std::pair<size_t, Status>> failures(std::optional<size_t> end = std::nullopt) const;

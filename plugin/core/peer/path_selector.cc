@@ -123,10 +123,7 @@ std::optional<CloseRecord> PathSelector::pursue(const Goal& goal, Time now) {
   if (goal.kind != before.kind || goal.suspect != before.suspect ||
       goal.staysOnFabric != before.staysOnFabric)
     search_.reset();
-  if (goal.kind != before.kind) {
-    goalSince_ = now;
-    graceUntil_.reset();
-  }
+  if (goal.kind != before.kind) graceUntil_.reset();
   if (goal.kind <= Kind::kReplaceIdle) bulk_.reset();
   if (goal.kind == Kind::kNone) return std::nullopt;
 
@@ -139,9 +136,10 @@ std::optional<CloseRecord> PathSelector::pursue(const Goal& goal, Time now) {
     if (!plan.order.empty()) search_ = std::make_unique<PathSearch>(peerPaths_, std::move(plan));
   }
   if (search_) found_ = search_->poll(now);
+  if (goal.staysOnFabric && search_ && search_->findsAllSilent(now)) peerPaths_.peer->noteAllSilent(now);
   // Where the other path was silent too, the queues that held up both are draining.
-  if (goal.staysOnFabric && foundPath() && !graceUntil_ && now - goalSince_ > timing::kMinSilence / 2) {
-    graceUntil_ = now + timing::kMinSilence;
+  if (goal.staysOnFabric && foundPath() && !graceUntil_ && peerPaths_.peer->wasAllSilent(now)) {
+    graceUntil_ = now + timing::kGraceAfterAllSilent;
     found_ = {};
     search_.reset();
   }

@@ -77,7 +77,6 @@ class PathSelector {
   uint32_t epoch_ = 0;
   size_t current_ = 0;
   std::optional<size_t> suspect_;
-  Time goalSince_{};
   std::optional<Time> graceUntil_;  // for silent lanes, once
   Time searchFrom_{};
   std::vector<Record> records_;

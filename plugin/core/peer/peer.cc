@@ -54,6 +54,16 @@ PeerEvidence Peer::evidence(Time now) const {
           dials_.peerIsSlow(now)};
 }
 
+void Peer::noteAllSilent(Time now) {
+  const std::lock_guard lock(mutex_);
+  allSilentAt_ = now;
+}
+
+bool Peer::wasAllSilent(Time now) const {
+  const std::lock_guard lock(mutex_);
+  return now - timing::kGraceAfterAllSilent < allSilentAt_;
+}
+
 void Peer::tell(const Event& event, uint32_t pair, uint32_t otherPair) {
   braid::tell(event, isNews(event.kind, pair, otherPair));
 }

@@ -46,6 +46,10 @@ class Peer {
   void noteHeard(const IpAddress& address, Time now);
   PeerEvidence evidence(Time now) const;
 
+  // A connection has found no path that answers. Others may come to suspect theirs only as that ends.
+  void noteAllSilent(Time now);
+  bool wasAllSilent(Time now) const;
+
   // One fault hits many connections, and is news only once. The numbers are those of Path::pair().
   void tell(const Event& event, uint32_t pair = 0, uint32_t otherPair = 0);
   bool isMissing(uint32_t pair) const;
@@ -81,6 +85,7 @@ class Peer {
   std::vector<IpAddress> seenAt_;
   Time heardAt_{};
   std::optional<Time> closedAt_;
+  Time allSilentAt_ = Time::min();
   Time usedAt_ = timing::now();
   std::set<std::pair<uint32_t, uint32_t>> missing_;  // each with the pair that stands in
   std::map<uint32_t, std::pair<Status, Time>> laneFailures_;

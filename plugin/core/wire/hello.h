@@ -44,8 +44,9 @@ struct Hello {
     kEnded = 19,      // the connection is over
     kNoControl = 20,  // the control socket has ended at the receiver
   };
-  // What a reconnect request says of the receiver's lane.
-  enum class Condition : uint8_t { kReset, kDown, kSilent, kLongSilent };
+  // What a reconnect request says of the receiver's lane. With kAllSilent the other paths were silent too,
+  // so this one's answer is no reason to move.
+  enum class Condition : uint8_t { kReset, kDown, kSilent, kLongSilent, kAllSilent };
 
   // One read takes most hellos, and one packet of any MTU holds them.
   static constexpr size_t kMinBytes = 512;

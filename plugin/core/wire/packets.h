@@ -13,7 +13,7 @@ namespace braid::wire {
 static_assert(std::endian::native == std::endian::little, "the wire is little-endian");
 
 // Covers the handle, the handshake, these packets and their limits, and every transport's framing.
-inline constexpr uint16_t kVersion = 5;
+inline constexpr uint16_t kVersion = 6;
 
 inline constexpr size_t kMaxMessageBytes = INT_MAX;  // NCCL reads sizes back as int
 
@@ -51,6 +51,7 @@ enum class Kind : uint8_t {
   // The first report on new lanes. It says that the old ones are fenced, and voids all earlier grants.
   kResume = 6,
   kResumeTorn = 7,  // the last matched message is eager, and must come again
+  kLaneLost = 8,
 };
 
 // kEager: the message follows as payload. kClaim: it comes as chunks for the granted `slot`.
@@ -94,6 +95,13 @@ struct Grant {
   uint16_t slot;
   uint8_t onGpu;
   std::array<uint8_t, 5> unused{};
+};
+
+// Comes before a return lane is abandoned. That lane shares a socket, which says nothing of the NIC at fault.
+struct LaneLost {
+  Kind kind = Kind::kLaneLost;
+  uint8_t rail;  // the receiver's
+  std::array<uint8_t, 14> unused{};
 };
 
 // The peer has given up. The payload says why.

@@ -59,8 +59,12 @@ std::shared_ptr<Flow> SimulatedNetwork::connect(size_t side, size_t ownNic, size
 void SimulatedNetwork::send(Flow& flow, size_t side, Flow::Packet packet) {
   queueEmptyAt_ = std::max(queueEmptyAt_, now()) + weather_.timeForByte * (packet.payload.size() + 60);
   packet.sentAt = now();
-  packet.due = queueEmptyAt_ + weather_.delay;
+  packet.due = dueOf(flow.ends[side]);
   flow.ends[side].flying.push_back(std::move(packet));
+}
+
+Time SimulatedNetwork::dueOf(const Flow::End& source) const {
+  return std::max({queueEmptyAt_, nics[source.nic].queueEmptyAt, now()}) + weather_.delay;
 }
 
 // What is on the wire keeps coming after its end has closed. Only the other end's fence stops it.
@@ -169,7 +173,7 @@ void SimulatedNetwork::keepAlive(Flow& flow, size_t side) {
   if (!own.open || !own.established || !own.error.ok()) return;
   if (!own.flying.empty() || now() - own.heardAt < (own.probing ? Duration(1s) : own.keepaliveIdle))
     return own.probedAt.reset();
-  if (!own.probedAt) own.probeDue = std::max(queueEmptyAt_, now()) + weather_.delay;
+  if (!own.probedAt) own.probeDue = dueOf(own);
   own.probedAt = own.probedAt.value_or(now());
   if (now() < own.probeDue) return;
   if (!passes(flow)) {

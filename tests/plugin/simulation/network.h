@@ -25,6 +25,7 @@ struct Nic {
   bool dropping = false;
   bool refusing = false;    // new connections
   bool swallowing = false;  // handshakes and control sockets pass, and lanes' frames do not
+  Time queueEmptyAt{};      // a neighbour's burst holds up everything until then
 };
 
 // What makes the network bad, on all NICs alike.
@@ -114,6 +115,7 @@ class SimulatedNetwork {
   bool isLost(Flow& flow, size_t from);
   void land(const std::shared_ptr<Flow>& flow, size_t from, Flow::Packet packet);
   void keepAlive(Flow& flow, size_t side);
+  Time dueOf(const Flow::End& source) const;
 
   std::mt19937 random_;
   Sightings& sightings_;

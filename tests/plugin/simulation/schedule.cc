@@ -25,6 +25,8 @@ constexpr World::Shape kShapes[] = {
 
 World::Shape shapeOf(Trouble trouble, uint32_t number) {
   if (trouble == Trouble::kStorm) return {.standbys = number % 2, .connections = 100};
+  if (trouble == Trouble::kBurst) return {.standbys = 1, .bulkLanes = 1, .connections = 1 + number % 4};
+  if (trouble == Trouble::kMemberReset) return {.members = 2 + number % 2, .bulkLanes = 1};
   return kShapes[number / kSchedulesInARun % std::size(kShapes)];
 }
 
@@ -127,6 +129,8 @@ class Schedule {
 
   void tick() {
     world_.tick();
+    if (trouble_ == Trouble::kBurst && !standbyDialedAt_ && dialsStandby())
+      standbyDialedAt_ = SimulatedNetwork::now();
     while (!repairs_.empty() && repairs_.begin()->first <= SimulatedNetwork::now())
       repairs_.extract(repairs_.begin()).mapped()();
   }
@@ -136,6 +140,8 @@ class Schedule {
     nextTrouble_ = below(2) == 0 ? below(6) : below(40);
     endingDue_ = --troublesLeft_ == 0 && ending_ > Ending::kExitWhenDone;
     if (trouble_ == Trouble::kBadWeather) return changeWeather();
+    if (trouble_ == Trouble::kBurst) return fillQueues();
+    if (trouble_ == Trouble::kMemberReset) return resetMember();
     struckAtConnect_ |= !allAreOpen();
     if (trouble_ == Trouble::kFaults) breakSomething();
     if (trouble_ != Trouble::kStorm) return;
@@ -157,6 +163,38 @@ class Schedule {
     network_.see("the only NIC paused");
     network_.nics[0].dropping = true;
     later(upTo(5s), [this] { network_.nics[0].dropping = false; });
+  }
+
+  void fillQueues() {
+    if (!allAreOpen()) return;
+    const Time soonest = SimulatedNetwork::now() + 5s + upTo(2s);
+    for (Nic& nic : network_.nics) nic.queueEmptyAt = soonest + upTo(400ms);
+    // Round trips that were long make the sender suspect late, if at all.
+    for (const auto& flow : network_.flows) flow->ends[kSender].roundTrip = upTo(2s);
+    tell("the queues fill");
+  }
+
+  bool dialsStandby() const {
+    return std::ranges::any_of(network_.flows, [](const auto& flow) {
+      return flow->ends[kSender].nic > 0 && !flow->ends[kSender].established;
+    });
+  }
+
+  // A sender that first suspects as the queues empty sees only a silent path and one that answers.
+  bool suspectedAsTheBurstEnded() const {
+    const Time emptied = network_.nics.back().queueEmptyAt;
+    return standbyDialedAt_ >= emptied - timing::kAllPathsSilent - timing::kTick &&
+           standbyDialedAt_ <= emptied;
+  }
+
+  // Only the receiver's kernel hears of it.
+  void resetMember() {
+    for (const auto& flow : network_.flows) {
+      const Flow::End& own = flow->ends[kSender];
+      if (own.nic == world_.nicInUse() || !own.open || own.framesDelivered == 0) continue;
+      tell("nic" + std::to_string(own.nic) + " is reset");
+      return network_.reset(*flow, false, true);
+    }
   }
 
   void breakSomething() {
@@ -239,8 +277,10 @@ class Schedule {
         took > (trouble_ == Trouble::kDeletedPod ? 5s : 2 * World::kPeerTimeout + timing::kDataKeepalive)) {
       network_.problem = "it failed too late";
     }
-    if (trouble_ == Trouble::kBadWeather && world_.messageLanes > shape_.connections)
-      network_.problem = "it reconnected";
+    const bool reconnected = world_.messageLanes > shape_.connections;
+    const bool mustStay =
+        trouble_ == Trouble::kBadWeather || (trouble_ == Trouble::kBurst && !suspectedAsTheBurstEnded());
+    if (mustStay && reconnected) network_.problem = "it reconnected";
     // One socket for each connection, and a constant for the peer.
     if (trouble_ == Trouble::kStorm && peakSockets_ > shape_.connections + 40)
       network_.problem = "it held " + std::to_string(peakSockets_) + " sockets";
@@ -303,6 +343,7 @@ class Schedule {
   bool struckAtConnect_ = false;
   bool refusedBefore_ = false;  // two spells in a row could add up to a death
   Time endedAt_{};
+  std::optional<Time> standbyDialedAt_;
   std::multimap<Time, std::function<void()>> repairs_;
   std::string story_;
 };

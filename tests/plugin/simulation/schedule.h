@@ -10,10 +10,12 @@ namespace braid::test {
 inline constexpr uint32_t kSchedulesInARun = 200;
 
 enum class Trouble : uint8_t {
-  kFaults,      // resets, outages, stops and deaths
-  kBadWeather,  // delay, queues, loss and pauses, which must cause no reconnect
-  kDeletedPod,  // a process is killed, and its addresses go soon after
-  kStorm,       // all of a hundred connections are reset at once
+  kFaults,       // resets, outages, stops and deaths
+  kBadWeather,   // delay, queues, loss and pauses, which must cause no reconnect
+  kDeletedPod,   // a process is killed, and its addresses go soon after
+  kStorm,        // all of a hundred connections are reset at once
+  kBurst,        // the queues of all NICs fill together, and empty at nearly the same time
+  kMemberReset,  // one stream of a bond is reset, and the warning must name its NIC
 };
 
 struct ScheduleOutcome {

@@ -78,6 +78,28 @@ TEST_CASE("a bad network causes no reconnect", "[plain][weather]") {
   require(Trouble::kBadWeather, 2000, 3, {"a packet was lost", "the only NIC paused"});
 }
 
+TEST_CASE("queues that fill on all NICs and empty together cause no reconnect", "[plain][burst]") {
+  require(Trouble::kBurst, 1000, 3, {});
+}
+
+TEST_CASE("a reset that only the receiver sees is told of the NIC that it struck", "[plain][member]") {
+  static std::string logged;
+  log::setSink([](log::Level, const char*, int, const char* text) { logged.append(text).append("\n"); });
+  Counts seen;
+  int told = 0;
+  for (uint32_t number = 0; number < 4000; number += 3) {
+    logged.clear();
+    const ScheduleOutcome outcome = runSchedule(Trouble::kMemberReset, number, seen);
+    INFO("schedule " << number << ": " << outcome.story << "\n" << logged);
+    CHECK(outcome.problem == "");
+    if (logged.find("reconnected ") == std::string::npos) continue;
+    CHECK_THAT(logged, Catch::Contains("reconnected " + outcome.story.substr(0, outcome.story.find(' '))));
+    ++told;
+  }
+  log::setSink(nullptr);
+  CHECK(told >= 100);
+}
+
 TEST_CASE("a deleted pod is known within seconds", "[pod]") {
   require(Trouble::kDeletedPod, 300, 11, {"a dead peer was noticed"});
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sstream>
+
 #include "tests/fixtures/support/command.h"
 #include "tests/system/faults/testbed.h"
 
@@ -13,6 +15,15 @@ inline std::vector<std::string> allReduceOn(const Testbed& bed, const std::strin
                              "-n1", "-b" + size, "-e" + size, "--rounds=" + std::to_string(iterations),
                              "--launcher=" + bed.launcher(kNear), "--launcher=" + bed.launcher(kFar)});
   return more;
+}
+
+inline std::string linesWith(const std::string& log, std::string_view text) {
+  std::istringstream lines(log);
+  std::string found;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(text) != std::string::npos) found += line + "\n";
+  }
+  return found;
 }
 
 }  // namespace braid::test

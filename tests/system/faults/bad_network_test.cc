@@ -22,15 +22,15 @@ struct BadNetwork {
   std::chrono::seconds lasts;
 };
 
-// A neighbour's burst, which each queue takes three seconds to send. They fill together, since Braid rightly
-// moves to one that has emptied.
+// A neighbour's burst, which each queue takes six seconds to send. That is time enough for Braid to find both
+// silent. Before it has, it rightly moves to one that has emptied.
 void fillQueues(const Testbed& bed, int cables) {
   for (int cable = 0; cable < cables; ++cable) bed.shape(cable, kMegabits, 20s);
   Child([&](const Channel&) {
     bed.enter(kNear);
     const std::array<char, 1400> bytes{};
     // One socket's buffer holds only a little of it.
-    for (size_t sent = 0; sent < size_t{3} * kMegabits * 125'000; sent += 32 * bytes.size()) {
+    for (size_t sent = 0; sent < size_t{6} * kMegabits * 125'000; sent += 32 * bytes.size()) {
       for (int cable = 0; cable < cables; ++cable) {
         const sockaddr_in discard{AF_INET, htons(9), {htonl(10 << 24 | cable << 8 | 2)}};
         const int neighbour = socket(AF_INET, SOCK_DGRAM, 0);
@@ -48,8 +48,8 @@ void losePackets(const Testbed& bed, int /*cables*/) {
 }
 
 constexpr BadNetwork kBadNetworks[] = {
-    {"a sudden queue", 1, fillQueues, 6s},
-    {"a sudden queue on both NICs", 2, fillQueues, 6s},
+    {"a sudden queue", 1, fillQueues, 9s},
+    {"a sudden queue on both NICs", 2, fillQueues, 9s},
     {"loss", 1, losePackets, 6s},
     {"a pause", 1, [](const Testbed& bed, int) { bed.blackHole(0); }, 4s},
     {"a link that flaps", 1, [](const Testbed& bed, int) { bed.setLink(kFar, 0, false); }, 2s},
@@ -87,7 +87,9 @@ Outcome allReduceThrough(const Testbed& bed, const BadNetwork& network, const st
   for (const char* rank : {"0", "1"}) {
     const std::string log = contentsOf(logs.path() / (net + "-rank" + rank + ".log"));
     EXPECT(log.find(net == "braid" ? "Using network Braid" : "Using network Socket") != std::string::npos);
-    expect(log.find("resumed") == std::string::npos, log.c_str(), __FILE__, __LINE__);
+    const std::string resumed = linesWith(log, "resumed");
+    expect(resumed.empty(), ("no reconnect:\n" + linesWith(log, "WARN") + resumed).c_str(), __FILE__,
+           __LINE__);
   }
   return {result.status, rowsOf(result.out).at(0).at(8)};
 }

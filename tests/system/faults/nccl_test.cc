@@ -57,13 +57,8 @@ class SlowedJob {
   std::string warnings() const { return warningsOf(kNear) + warningsOf(kFar); }
 
   std::string warningsOf(int host) const {
-    std::istringstream lines(
-        contentsOf(logs_.path() / (host == kNear ? "braid-rank0.log" : "braid-rank1.log")));
-    std::string found;
-    for (std::string line; std::getline(lines, line);) {
-      if (line.find("WARN") != std::string::npos) found += line + "\n";
-    }
-    return found;
+    return linesWith(contentsOf(logs_.path() / (host == kNear ? "braid-rank0.log" : "braid-rank1.log")),
+                     "WARN");
   }
 
   const Testbed& bed_;
