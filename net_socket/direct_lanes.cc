@@ -5,6 +5,7 @@
 #include "net_socket/late_acks.h"
 #include "net_socket/stream_reader.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/net/tcp_health.h"
 #include "plugin/base/os/idle_gate.h"
 
 namespace braid::socket {

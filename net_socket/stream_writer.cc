@@ -6,6 +6,7 @@
 
 #include "net_socket/stream_header.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/net/tcp_health.h"
 
 namespace braid::socket {
 namespace {

@@ -6,6 +6,7 @@
 #include "net_socket/stream_reader.h"
 #include "net_socket/stream_writer.h"
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/net/tcp_health.h"
 #include "plugin/base/util/ring.h"
 
 namespace braid::socket {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/net/tcp_health.h"
 
 namespace braid::ofi {
 

@@ -16,6 +16,8 @@ void useLogger(nccl::Logger logger) {
   log::setSink(logThroughNccl);
 }
 
+nccl::Logger loggerInUse() { return ncclLogger.load(); }
+
 void logThroughNccl(log::Level level, const char* file, int line, const char* text) {
   const nccl::Logger logger = ncclLogger.load();
   if (logger == nullptr) return;

@@ -10,6 +10,7 @@
 namespace braid::abi {
 
 void useLogger(nccl::Logger logger);
+nccl::Logger loggerInUse();
 // Allocates only for an alert.
 void logThroughNccl(log::Level level, const char* file, int line, const char* text);
 

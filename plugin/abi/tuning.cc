@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plugin/abi/boundary.h"
+#include "plugin/abi/simulation.h"
 #include "plugin/base/os/process.h"
 #include "plugin/base/util/log.h"
 
@@ -25,7 +27,17 @@ const Tuning& tuning() { return perProcess<Tuning>(); }
 
 TunerDigest tunerDigest() {
   const tuner::Steering& steering = tuning().steering;
-  return {steering.settingsDigest(!netInUse().hasCommIds), steering.summary()};
+  const bool lacksQuorum = !netInUse().hasCommIds;
+  TunerDigest digest{steering.settingsDigest(lacksQuorum), steering.summary()};
+  // These may steer without a quorum, and then a rank that stands down alone would hang the job.
+  const bool steersUnasked = steering.arm == tuner::Arm::kModel &&
+                             (!steering.rules.empty() || (lacksQuorum && steering.profileIsNamed));
+  if (steersUnasked && !simulationsAreVisible(reinterpret_cast<const void*>(loggerInUse()))) {
+    digest.digest = ~digest.digest;
+    digest.summary +=
+        ", and cannot see simulated collectives (a static NCCL, or NCCL_SINGLE_PROC_MEM_REG_ENABLE)";
+  }
+  return digest;
 }
 
 int reportedSpeedMbps(int ownMbps) {

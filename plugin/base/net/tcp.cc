@@ -2,21 +2,15 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 
-#include <array>
 #include <atomic>
 
+#include "plugin/base/config/timing.h"
 #include "plugin/base/util/log.h"
 #include "plugin/base/util/text.h"
 
 namespace braid::tcp {
 namespace {
-
-// Every option here is an optimisation, so a refusal is no error.
-void setOption(const Fd& socket, int level, int name, int value) {
-  setsockopt(socket.get(), level, name, &value, sizeof value);
-}
 
 void keepAlive(const Fd& socket) {
   constexpr int kMaxProbes = 127;  // the kernel's limit
@@ -24,13 +18,6 @@ void keepAlive(const Fd& socket) {
   setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, timing::kSlowKeepalive.count());
   setOption(socket, IPPROTO_TCP, TCP_KEEPCNT, kMaxProbes);
   setOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-}
-
-tcp_info infoOf(const Fd& socket) {
-  tcp_info info{};
-  socklen_t length = sizeof info;
-  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length);
-  return info;
 }
 
 void setCongestionControl(const Fd& socket, const std::string& name) {
@@ -85,6 +72,10 @@ Result<size_t> bytesMoved(ssize_t result) {
 }
 
 }  // namespace
+
+void setOption(const Fd& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
 
 Options Options::from(const Settings& settings) {
   return {settings.sendBufferBytes.value_or(0), settings.receiveBufferBytes.value_or(0),
@@ -145,36 +136,6 @@ Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes) {
   return bytesMoved(::recv(socket.get(), bytes.data(), bytes.size(), 0));
 }
 
-uint32_t retransmits(const Fd& socket) { return infoOf(socket).tcpi_total_retrans; }
-
-size_t unacknowledgedBytes(const Fd& socket) {
-  int bytes = 0;
-  ioctl(socket.get(), TIOCOUTQ, &bytes);
-  return bytes;
-}
-
-size_t backlog(const Fd& socket) {
-  const size_t bytes = unacknowledgedBytes(socket);
-  return bytes > 0 && bytes > infoOf(socket).tcpi_snd_mss ? bytes : 0;
-}
-
-std::optional<Delivery> deliveryOf(const Fd& socket) {
-  // The kernel's tcp_info goes on where that of older C libraries ends.
-  struct Info {
-    std::array<std::byte, 120> earlier;
-    uint64_t bytesAcked;
-    std::array<std::byte, 20> between;
-    uint32_t minRtt;
-    std::array<std::byte, 8> segments;
-    uint64_t deliveryRate;
-  } info{};
-  socklen_t length = sizeof info;
-  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0 ||
-      length < offsetof(Info, segments) || info.bytesAcked == 0)
-    return std::nullopt;
-  return Delivery{info.bytesAcked, std::chrono::microseconds(info.minRtt), info.deliveryRate};
-}
-
 void resetOnClose(const Fd& socket) {
   const ::linger never{1, 0};
   setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &never, sizeof never);
@@ -193,44 +154,6 @@ size_t ephemeralPorts() {
   const auto range = split(readSmallFile("/proc/sys/net/ipv4/ip_local_port_range"), '\t');
   if (range.size() != 2) return kLinuxDefault;
   return parseInteger(range[1]).value_or(0) - parseInteger(range[0]).value_or(0) + 1;
-}
-
-Health Keepalive::health(const Fd& socket, bool probing) {
-  using std::chrono::microseconds;
-  using std::chrono::milliseconds;
-  constexpr int kFastProbes = 32;
-  const tcp_info info = infoOf(socket);
-  const bool fast = (probing || usualIdle_ < timing::kDataKeepalive) && info.tcpi_probes < kFastProbes;
-  apply(socket, probing ? timing::kFastKeepalive : usualIdle_,
-        fast ? timing::kFastKeepalive : timing::kSlowKeepalive);
-
-  Health health{.ended = info.tcpi_state == TCP_CLOSE,
-                .retries = std::max(info.tcpi_retransmits, info.tcpi_probes),
-                .sinceHeard = milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
-                .roundTrip = microseconds(info.tcpi_rtt)};
-  if (info.tcpi_retransmits > 0) {
-    health.overdue = health.sinceHeard;
-  } else if (info.tcpi_probes > 0) {
-    // The quiet may have begun long before the first probe.
-    const Duration probed = (info.tcpi_probes - 1) * Duration(timing::kFastKeepalive) * 3 / 2;
-    health.overdue = std::min<Duration>(health.sinceHeard - timing::kFastKeepalive, probed);
-  }
-  // What the host's own link refuses counts as probes.
-  if (health.retries > 0)
-    health.packetBytes = std::min<size_t>(info.tcpi_snd_mss, unacknowledgedBytes(socket));
-  return health;
-}
-
-void Keepalive::setIdleTime(const Fd& socket, std::chrono::seconds idle) {
-  usualIdle_ = idle;
-  apply(socket, idle, timing::kFastKeepalive);
-}
-
-void Keepalive::apply(const Fd& socket, std::chrono::seconds idle, std::chrono::seconds interval) {
-  if (std::exchange(interval_, interval) != interval)
-    setOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, static_cast<int>(interval.count()));
-  if (std::exchange(idle_, idle) != idle)
-    setOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(idle.count()));
 }
 
 Status outcomeOf(ssize_t result) {

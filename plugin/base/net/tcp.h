@@ -6,9 +6,7 @@
 #include <string>
 
 #include "plugin/base/config/settings.h"
-#include "plugin/base/config/timing.h"
 #include "plugin/base/net/address.h"
-#include "plugin/base/net/health.h"
 #include "plugin/base/os/fd.h"
 
 namespace braid::tcp {
@@ -49,19 +47,8 @@ Result<Fd> connect(const Source& source, const Endpoint& to, const Options& opti
 Result<size_t> sendSome(const Fd& socket, std::span<const std::byte> bytes);
 Result<size_t> receiveSome(const Fd& socket, std::span<std::byte> bytes);
 
-uint32_t retransmits(const Fd& socket);
-// Sent or queued, and not acknowledged by the peer's kernel.
-size_t unacknowledgedBytes(const Fd& socket);
-// The same, or 0 for a single segment, whose acknowledgement the peer may be delaying.
-size_t backlog(const Fd& socket);
-
-struct Delivery {
-  uint64_t acknowledgedBytes;
-  Duration minRoundTrip;
-  uint64_t bytesPerSecond;  // 0 before Linux 4.9
-};
-// Empty where the kernel does not tell.
-std::optional<Delivery> deliveryOf(const Fd& socket);
+// For options that are an optimisation, so a refusal is no error.
+void setOption(const Fd& socket, int level, int name, int value);
 
 // The peer then sees a reset, which it cannot mistake for the end of this process. Unsent data is dropped.
 void resetOnClose(const Fd& socket);
@@ -74,21 +61,6 @@ void growReceiveBuffer(const Fd& socket, int bytes);
 
 // How many local ports connections to one address can use.
 size_t ephemeralPorts();
-
-// Asks whether the peer's kernel still answers. It sends no data, so it suits either end of a stream.
-class Keepalive {
- public:
-  // With `probing`, and until a call without it, the kernel asks every second.
-  Health health(const Fd& socket, bool probing);
-  void setIdleTime(const Fd& socket, std::chrono::seconds idle);
-
- private:
-  void apply(const Fd& socket, std::chrono::seconds idle, std::chrono::seconds interval);
-
-  std::chrono::seconds usualIdle_ = timing::kDataKeepalive;
-  std::chrono::seconds idle_ = timing::kDataKeepalive;
-  std::chrono::seconds interval_ = timing::kSlowKeepalive;
-};
 
 // What a call that moved nothing means: success if it would block. `result` is 0 or -1, with errno.
 Status outcomeOf(ssize_t result);

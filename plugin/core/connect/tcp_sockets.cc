@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include "plugin/base/net/tcp_health.h"
 #include "plugin/base/os/idle_gate.h"
 #include "plugin/core/connect/socket_budget.h"
 

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "plugin/base/net/tcp.h"
+#include "plugin/base/net/tcp_health.h"
 #include "tests/fixtures/support/child.h"
 #include "tests/system/nccl/try_command.h"
 

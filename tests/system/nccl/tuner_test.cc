@@ -179,6 +179,18 @@ TEST_CASE("differing rule files or arms are named, also if they would split the 
   }
 }
 
+TEST_CASE("a rank that cannot follow the rules, as it sees no simulations, is named", "[tuner]") {
+  const ScratchFolder folder;
+  folder.write("tree.csv", "allreduce,0,-1,tree,ll,-1,-1,-1");
+  const std::string rules = "NCCL_BRAID_TUNER_FILE=" + (folder.path() / "tree.csv").string();
+  const CommandResult result =
+      braidTry("-e 1K", {}, nodesWith({rules, rules + " NCCL_SINGLE_PROC_MEM_REG_ENABLE=1"}));
+  INFO(result.out << result.err);
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err,
+             Mentions("the ranks' tuners differ") && Mentions("cannot see simulated collectives"));
+}
+
 TEST_CASE("where NCCL allows no quorum, profiles that the user named must be equal", "[tuner]") {
   const Environment environment{{"NCCL_BRAID_INSTANCE", kVpcType},
                                 {"BRAID_TEST_ON_NODE1", "NCCL_BRAID_INSTANCE=gn7i-c32g1.8xlarge"},
