@@ -1,5 +1,6 @@
 #include "plugin/core/connect/hello_exchange.h"
 
+#include "plugin/base/config/timing.h"
 #include "plugin/core/peer/liveness_detector.h"
 
 namespace braid {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugin/base/config/timing.h"
 #include "plugin/core/connect/dial.h"
 #include "plugin/core/connect/socket.h"
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "plugin/base/config/timing.h"
 #include "plugin/base/net/tcp.h"
 
 namespace braid {

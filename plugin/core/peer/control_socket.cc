@@ -1,5 +1,6 @@
 #include "plugin/core/peer/control_socket.h"
 
+#include "plugin/base/config/timing.h"
 #include "plugin/base/util/bytes.h"
 #include "plugin/core/events.h"
 

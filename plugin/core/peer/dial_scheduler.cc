@@ -1,5 +1,7 @@
 #include "plugin/core/peer/dial_scheduler.h"
 
+#include "plugin/base/config/timing.h"
+
 namespace braid {
 namespace {
 

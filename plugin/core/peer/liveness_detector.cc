@@ -1,5 +1,7 @@
 #include "plugin/core/peer/liveness_detector.h"
 
+#include "plugin/base/config/timing.h"
+
 namespace braid {
 namespace {
 

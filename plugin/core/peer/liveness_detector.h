@@ -2,6 +2,7 @@
 // kernels: that the peer's process does nothing proves nothing.
 #pragma once
 
+#include "plugin/base/config/timing.h"
 #include "plugin/core/datapath/lanes.h"
 #include "plugin/core/peer/peer.h"
 

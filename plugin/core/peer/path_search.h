@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugin/base/config/timing.h"
 #include "plugin/core/peer/peer_paths.h"
 
 namespace braid {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "plugin/base/config/timing.h"
 #include "plugin/core/events.h"
 #include "plugin/core/peer/control_socket.h"
 #include "plugin/core/peer/dial_scheduler.h"
