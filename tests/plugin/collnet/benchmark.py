@@ -20,8 +20,8 @@ PROTOCOLS = ["ll", "ll128", "simple"]
 def run(braid: str, options: str) -> Times:
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "times.csv"
-        command = [braid, "try", "--no-in-place", "--rounds", "3", "--csv", str(results), *options.split()]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        command = [braid, "try", "--no-in-place", "--random-bytes", "--rounds", "3", "--csv", str(results)]
+        subprocess.run([*command, *options.split()], check=True, stdout=subprocess.DEVNULL)
         with results.open() as rows:
             return {int(row["bytes"]): float(row["time_us"]) for row in csv.DictReader(rows)}
 

@@ -143,7 +143,7 @@ void timeBonds() {
 }
 
 double allReduceMs(const Testbed& bed, const std::string& network, const std::string& interfaces) {
-  std::vector<std::string> command = allReduceOn(bed, "32M", kRepeats, {"--net", network});
+  std::vector<std::string> command = allReduceOn(bed, "32M", kRepeats, {"--net", network, "--random-bytes"});
   for (std::string& word : command) {
     if (word.starts_with("--launcher")) word += " NCCL_SOCKET_IFNAME=" + interfaces;
   }
