@@ -303,15 +303,18 @@ TEST_CASE("in a ring of 8 under stock NCCL, the stopped rank is named", "[nccl]"
 }
 
 TEST_CASE("in a ring of 8 under stock NCCL, the slow link is named", "[nccl]") {
-  // Slices of 128 KiB wait for their grants, and those of 32 KiB go eagerly.
-  const std::string sizes = GENERATE("-b 2M -e 2M -n 1", "-b 512K -e 512K -n 4");
+  // Slices of 128 KiB wait for their grants, and those of 32 KiB go eagerly. Those move only a few MB/s on
+  // the good links of a busy machine, and the slow link must still stand out.
+  const bool isEager = GENERATE(false, true);
+  const std::string sizes = isEager ? "-b 512K -e 512K -n 2" : "-b 2M -e 2M -n 1";
   const ScratchFolder folder;
   const ScratchFolder logs;
   // Each process takes one port of the range, and what comes to one of them is shaped.
-  const std::string shaped =
+  const std::string shaped = fmt::format(
       "PATH=$PATH:/usr/sbin:/sbin; ip link set lo mtu 9000 up && tc qdisc add dev lo root handle 1: htb && "
-      "tc class add dev lo parent 1: classid 1:1 htb rate 8mbit quantum 9000 && "
-      "tc filter add dev lo parent 1: protocol ip u32 match ip dport 20003 0xffff flowid 1:1 && exec \"$@\"";
+      "tc class add dev lo parent 1: classid 1:1 htb rate {}mbit quantum 9000 && "
+      "tc filter add dev lo parent 1: protocol ip u32 match ip dport 20003 0xffff flowid 1:1 && exec \"$@\"",
+      isEager ? 2 : 8);
   std::vector<std::string> command =
       tryArguments("-N 8 --algo ring --proto simple --random-bytes -w 0 " + sizes, {"--logs", logs.path()});
   command.insert(command.begin(), {"unshare", geteuid() == 0 ? "-n" : "-rn", "sh", "-c", shaped, "sh"});
