@@ -5,8 +5,9 @@
 
 #include <array>
 #include <csignal>
-#include <system_error>
+#include <memory>
 #include <thread>
+#include <tuple>
 
 #include "plugin/base/os/fd.h"
 #include "plugin/base/util/log.h"
@@ -46,6 +47,17 @@ void runNamed(const char* name, const std::function<void()>& work) {
   runGuarded(name, work);
 }
 
+struct NamedWork {
+  const char* name;
+  std::function<void()> work;
+};
+
+void* runAndDelete(void* argument) {
+  const std::unique_ptr<NamedWork> named(static_cast<NamedWork*>(argument));
+  runNamed(named->name, named->work);
+  return nullptr;
+}
+
 }  // namespace
 
 void detail::BuildLock::lock() {
@@ -70,18 +82,22 @@ Status startThread(const char* name, std::function<void()> step) {
 }
 
 Status runOnThread(const char* name, std::function<void()> work) {
+  auto named = std::make_unique<NamedWork>(NamedWork{name, std::move(work)});
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  Status status;
-  try {
-    std::thread(runNamed, name, std::move(work)).detach();
-  } catch (const std::system_error& error) {
-    status = Status::fromErrno(format("cannot start thread %s", name), error.code().value());
-  }
+  // Detached from the start, since short work may end before a detach.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const int error = pthread_create(&thread, &attributes, runAndDelete, named.get());
+  pthread_attr_destroy(&attributes);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return status;
+  if (error != 0) return Status::fromErrno(format("cannot start thread %s", name), error);
+  std::ignore = named.release();  // the thread has it
+  return {};
 }
 
 }  // namespace braid
