@@ -34,9 +34,14 @@ class SlowedJob {
 
   // Node 0 runs on the near host. The two hosts' rails may have the same names.
   void awaitLossOf(int host, int cable) const {
-    const std::string text = "lost " + bed_.rail(host, cable);
-    awaitIdly([&] { return warningsOf(host).find(text) != std::string::npos || !isRunning(); }, text.c_str(),
-              0);
+    const std::string lost = "lost " + bed_.rail(host, cable);
+    // A bond says this if its message lane was on another member.
+    const std::string missing = "going on without " + bed_.rail(host, cable);
+    const auto isTold = [&] {
+      const std::string told = warningsOf(host);
+      return told.find(lost) != std::string::npos || (isBonded() && told.find(missing) != std::string::npos);
+    };
+    awaitIdly([&] { return isTold() || !isRunning(); }, lost.c_str(), 0);
   }
 
   void finish(const std::string& transport) {
